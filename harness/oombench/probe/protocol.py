@@ -12,6 +12,10 @@ from typing import Any, ClassVar, Literal, Optional, TypeVar, Union
 
 JOB_FILE, EVENTS_FILE = "job.json", "events"
 """Both lie in the run's scratch folder."""
+DEADLINE_FILE, STOP_FILE = "deadline", "stop"
+"""So do these. The runner writes when the time is up, by the monotonic clock. A program that is still making steps
+then makes the second, and is given `SECONDS_TO_STOP` more."""
+SECONDS_TO_STOP = 20
 TEMPLATE_CHANNEL = "OOMBENCH_TEMPLATE"
 """The variable that gives a probe which is to be a template its socket."""
 
@@ -190,6 +194,7 @@ class WorkDone(Event):
     batches: list[list[list[int]]]
     steps_planned: Optional[int] = None
     steps_left_out: int = 0
+    settled_batch_size: Optional[int] = None
 
 
 @dataclass(frozen=True)
@@ -307,6 +312,7 @@ class Refusal:
     step: Optional[int] = None
     where: Optional[str] = None
     message: str = ""
+    caught: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -330,6 +336,8 @@ class Ended(Event):
     outside_allocator_bytes: Optional[int] = None
     held_by_others: int = 0
     """What a real card held beyond this process's books when the driver itself refused."""
+    raised: bool = False
+    """An exception ended the process. An `oom` without one was caught, and the process went on."""
     is_child: bool = False
     """The program started this process, so its `fits` does not say that the program is done."""
 

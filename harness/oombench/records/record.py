@@ -102,6 +102,8 @@ class Oom(Part):
     frames: list[str] = []
     """The traceback in the same form, innermost last."""
     message: str
+    caught: str | None = None
+    """The place that caught the error, in the same form. `coverage.whole` says if the job then ran to its end."""
 
 
 class Failure(Part):
@@ -122,6 +124,8 @@ class Work(Part):
     trainable_parameters: int | None = None
     batches: list[list[list[int]]] = []
     """For each of the first steps, the shapes of the token batches."""
+    settled_batch_size: int | None = None
+    """The size that fitted, where `auto_find_batch_size` or `find_executable_batch_size` had to lower it."""
 
 
 class Call(Part):
@@ -216,6 +220,8 @@ class Record(Part):
     """Of the settings other than the card, with the contents of the model's shape and of any script."""
     probe_digest: str
     settings: dict[str, Any] = {}
+    environment: dict[str, str] = {}
+    """Of the variables that a program inherited, those known to bear on memory."""
     changes: list[str] = []
     """What `--set` and `--card` changed, as KEY=VALUE."""
     expect: Literal["fits", "oom"] | None = None

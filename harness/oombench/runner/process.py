@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 from oombench.probe import protocol
 from oombench.runner.files.guarding import Outcome, remove_scratch
 from oombench.runner.files.plan import Plan
-from oombench.storage import PROBE, cache_root
+from oombench.storage import PROBE, cache_root, write_atomically
 
 Event = dict[str, Any]
 """As JSON. `Run.said` gives them their types."""
@@ -97,6 +97,7 @@ def run_probe(
     command = [*launcher, str(PROBE / "launch.py"), str(scratch / protocol.JOB_FILE)]
     _log.debug("%s %s", "Cloning" if template else "Starting", shlex.join(command))
     started, kills_before = time.monotonic(), _host_oom_kills()
+    deadline = _Deadline(scratch, started + timeout)
     with ExitStack() as cleanup:
         output = _Output(scratch, listener, cleanup)
         keeper = template or cleanup.enter_context(started_keeper(scratch))
@@ -106,7 +107,7 @@ def run_probe(
             while not select.select([keeper.stdout], [], [], _POLL_SECONDS)[0]:
                 if listener.stop.is_set():
                     raise KeyboardInterrupt
-                if time.monotonic() - started >= timeout:
+                if deadline.has_passed():
                     _dismiss(keeper)
                 output.read()
         except BaseException:
@@ -160,6 +161,18 @@ def _dismiss(keeper: Keeper) -> None:
     assert keeper.stdin is not None
     keeper.stdin.close()  # which ends the cell
     keeper.wait()
+
+
+class _Deadline:
+    """The probe reads it too, so that a program that is still making steps can stop by itself."""
+
+    def __init__(self, scratch: Path, moment: float) -> None:
+        self._scratch, self._moment = scratch, moment
+        write_atomically(scratch / protocol.DEADLINE_FILE, repr(moment))
+
+    def has_passed(self) -> bool:
+        is_stopping = (self._scratch / protocol.STOP_FILE).exists()
+        return time.monotonic() >= self._moment + (protocol.SECONDS_TO_STOP if is_stopping else 0)
 
 
 class _Output:

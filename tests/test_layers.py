@@ -18,7 +18,6 @@ LAYERS = [
     "errors",
     "sizes",
     "storage",
-    "released",
     "probe",
     "libraries",
     "catalogue",

@@ -1,6 +1,5 @@
 """Keeps out-of-memory bugs in LLM fine-tuning fixed. docs/python.md describes what is public."""
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -10,20 +9,6 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = ["Record", "UserError", "load_records", "run"]
-
-
-class _ReleasedPaths:
-    """Asked last, so only for modules that have no file."""
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
-        if not name.startswith("oombench."):
-            return None
-        from oombench.released import spec_of
-
-        return spec_of(name)
-
-
-sys.meta_path.append(_ReleasedPaths())
 
 
 def __getattr__(name: str) -> Any:

@@ -10,13 +10,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from oombench.catalogue.front_ends import keys_with_bearing
-from oombench.catalogue.programs import Program, program_of, script_nodes
+from oombench.catalogue.programs import Program, program_of
 from oombench.catalogue.settings import Settings
 from oombench.catalogue.shapes import shape_config, shipped_shapes
 from oombench.libraries import KNOWN, RECIPES
 from oombench.libraries.library import Library
-
-__all__ = ["installed_by", "libraries_for", "script_nodes"]  # the last was released here
 
 _BY_IMPORT = {name: library.package for library in KNOWN.values() for name in library.imports}
 _FRONT_ENDS = {name for name, library in KNOWN.items() if any(each.is_front_end for each in library.recipes.values())}

@@ -83,13 +83,6 @@ def require_command(settings: Settings, may_be_installed: bool) -> None:
             raise UserError(f"The command names {word}, which is not in {folder}. Correct the path.")
 
 
-def models_named(script: Path, arguments: Sequence[str], folder: Path) -> list[str]:
-    program = Program(folder)
-    program.add_script(script)
-    program.add_arguments(arguments)
-    return models_in(program, folder)
-
-
 def models_in(program: Program, folder: Path) -> list[str]:
     """Ids that stand where a model does. Any other is found when the program asks for it, which costs a restart."""
     named: list[object] = [value for option, value in itertools.pairwise(program.arguments) if _names_a_model(option)]

@@ -49,10 +49,6 @@ def find_blocks(text: str, has_bf16: bool = True) -> list[Block]:
     return [*commands, *(Block(_typed(each)) for each in (*mappings, *_yaml_blocks(text)))]
 
 
-def find_options(text: str) -> Iterator[tuple[str, Any]]:
-    return known_options(find_blocks(text))
-
-
 def known_options(blocks: list[Block]) -> Iterator[tuple[str, Any]]:
     options = [option for block in blocks for option in block.values.items() if option[1] not in (None, Unknown)]
     # Where a script has both, `batch_size` is the total over accumulation steps and cards.

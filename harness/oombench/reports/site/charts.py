@@ -6,43 +6,9 @@ from oombench.records.identity import why_not_comparable
 from oombench.records.record import MEASURED, Breakdown, Record
 from oombench.records.studies import SweepStudy
 from oombench.reports import labels
-from oombench.reports.site.views import CellView, variant_label
+from oombench.reports.site.views import CellView
 
 Chart = dict[str, object]
-
-
-def peak_charts(cells: Sequence[CellView], of_variants: bool) -> list[Chart]:
-    """A bar for each cell, and a chart for each size of card, so that its capacity is one line.
-
-    For callers that draw their own charts. The site's bars are those of bars.py.
-    """
-    by_capacity: dict[int, list[Chart]] = {}
-    for cell in cells:
-        if bool(variant_label(cell.record)) == of_variants:
-            by_capacity.setdefault(cell.record.device.memory_bytes, []).append(_bar(cell))
-    return [{"type": "peaks", "capacity": capacity, "bars": bars} for capacity, bars in by_capacity.items()]
-
-
-def _bar(cell: CellView) -> Chart:
-    record = cell.record
-    measured = record.outcome in MEASURED
-    device = "GPU" if record.device.kind == "gpu" else "virtual"
-    return {
-        "label": " · ".join(filter(None, [variant_label(record), record.stack.label, device])),
-        "bytes": record.peak_allocated_bytes if measured else None,
-        "refused": cell.refused_bytes,
-        "note": _note(record),
-        "oom": record.outcome == "oom",
-        "virtual": record.device.kind == "virtual",
-        "anchor": cell.anchor,
-    }
-
-
-def _note(record: Record) -> str:
-    outcome = labels.outcome_label(record)
-    if record.oom and record.oom.requested_bytes:
-        return f"{outcome} asking for {labels.size_label(record.oom.requested_bytes)}"
-    return f"{outcome}, {labels.peak_label(record)}" if record.outcome in MEASURED else outcome
 
 
 def phase_chart(record: Record) -> Chart | None:

@@ -47,10 +47,6 @@ class CellView:
         return self._percent(self.record.peak_allocated_bytes or 0)
 
     @property
-    def percent_refused(self) -> int:
-        return min(100 - self.percent_of_card, self._percent(self.refused_bytes))
-
-    @property
     def refused_bytes(self) -> int:
         """How far beyond its peak the request that failed would have gone. A low peak alone makes an OOM look odd."""
         oom = self.record.oom

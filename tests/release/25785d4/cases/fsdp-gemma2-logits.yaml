@@ -1,0 +1,38 @@
+title: Gemma-2-9B LoRA under FSDP, on eight A10Gs
+source: https://github.com/huggingface/peft/issues/2111
+cause: Gemma's vocabulary has 256,000 entries, so the fp32 logits of 8,192 tokens take 7.81 GiB, and sharding does
+  not shrink them.
+fix: None confirmed in the thread.
+tags: [trl, lora, fsdp, logits, multi-gpu]
+model: google/gemma-2-9b-it
+card: {name: a10g, memory: 22.19GiB, count: 8}
+ranks: 8
+recipe: sft
+load: {torch_dtype: bfloat16}
+input_require_grads: true
+lora:
+  r: 8
+  target_modules: [q_proj, v_proj]
+training:
+  fsdp: full_shard auto_wrap offload
+  fsdp_config: {backward_prefetch: backward_pre, forward_prefetch: 'false', use_orig_params: false}
+  max_seq_length: 2048
+  per_device_train_batch_size: 4
+  bf16: true
+  max_steps: 2
+  gradient_checkpointing: true
+data: {tokens: 2048}
+assumed: [lora.r, lora.target_modules, data.tokens, training.max_seq_length, training.per_device_train_batch_size,
+  training.bf16, load.torch_dtype, training.gradient_checkpointing, input_require_grads, stacks.reported.pins]
+fitted: [training.per_device_train_batch_size]
+contradictions:
+  - The report has torch 2.1.1, on which the virtual device runs no ranks. The case takes that day's 2.4.1.
+findings:
+  - It has no `latest` stack. On 2026-12-29's, torch 2.16 fails to reduce an offloaded tensor, since the job has no process
+    group for the host.
+reported: {phase: forward, where: operations.py, requested_bytes: 7.81GiB, allocated_bytes: 16.09GiB}
+stacks:
+  reported:
+    date: '2024-09-29'
+    pins: [transformers==4.44.2, datasets==3.0.0, accelerate==0.34.2, trl==0.11.0, peft==0.12.0, torch==2.4.1]
+    expect: oom

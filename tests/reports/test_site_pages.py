@@ -100,7 +100,7 @@ def test_the_published_baseline_gives_a_whole_site_with_no_dead_link(tmp_path):
 
 
 def test_the_records_of_the_first_release_get_their_pages(tmp_path):
-    assert oombench("report", ROOT / "tests/release/kept/records", cwd=tmp_path).returncode == 0
+    assert oombench("report", ROOT / "tests/release/3fb81e3/records", cwd=tmp_path).returncode == 0
     pages = text_of(" ".join(path.read_text() for path in (tmp_path / "site" / "cases").iterdir()))
     assert ("was refused" in pages, "GPU H100" in pages, "--stack current" in pages) == (True, True, False)
 

@@ -7,6 +7,7 @@ nox -s gpu_matrix -- [CASE...] [OPTIONS]   run the catalogue; the options are th
 nox -t CASE|STACK|TAG -- [OPTIONS]         run cells, a session each; -t CASE -k STACK takes both
 nox -s large_tests                         run the tests that install large stacks
 nox -s oldest_tools                        test with the oldest uv and nox that pyproject.toml allows
+nox -s lock -- [--upgrade]                 bring constraints.txt into line with pyproject.toml
 nox                                        lint and test
 """
 
@@ -32,6 +33,8 @@ nox.options.reuse_venv = "yes"
 
 PROJECT = nox.project.load_toml(SOURCE_ROOT.with_name("pyproject.toml"))
 DEPENDENCIES = PROJECT["project"]["dependencies"]
+LOCK = "constraints.txt"
+LOCKED = {"UV_CONSTRAINT": LOCK, "UV_BUILD_CONSTRAINT": LOCK, "PIP_CONSTRAINT": LOCK}
 # `nox --list --json` shows only the sessions that would run, but a bare `nox` must not start hours of cells.
 LISTING = bool({"-l", "--list", "--list-sessions"} & set(sys.argv))
 
@@ -64,9 +67,20 @@ def oldest_tools(session: nox.Session) -> None:
     """Run the tests of stacks and of this file with the oldest uv and nox that pyproject.toml allows."""
     wanted = [*DEPENDENCIES, *nox.project.dependency_groups(PROJECT, "test")]
     oldest = [each.replace(">=", "==") if each.startswith(("uv>=", "nox>=")) else each for each in wanted]
-    python = _python_with(session, "--editable=.", *oldest)
+    python = _python_with(session, "--editable=.", *oldest, locked=False)
     tests = session.posargs or ["tests/stacks", "tests/matrix/test_noxfile.py"]
     session.run(python, "-m", "pytest", *tests, env=_finding_the_source())
+
+
+@nox.session(default=LISTING)
+def lock(session: nox.Session) -> None:
+    """Pin what the other sessions install. Pins that still serve stay, unless `-- --upgrade` is given."""
+    python = _python_with(session, "uv")
+    groups = [f"--group={group}" for group in PROJECT["dependency-groups"]]
+    oldest_python = PROJECT["project"]["requires-python"].removeprefix(">=")
+    options = ["--quiet", "--universal", f"--python-version={oldest_python}", "--custom-compile-command=nox -s lock"]
+    command = [python, "-m", "uv", "pip", "compile", "pyproject.toml", *groups, *options, f"--output-file={LOCK}"]
+    session.run(*command, *session.posargs)
 
 
 @nox.session(default=LISTING)
@@ -109,11 +123,11 @@ def _run(session: nox.Session, *arguments: str) -> None:
     session.run(*command, env=_finding_the_source(), external=True, interrupt_timeout=30)
 
 
-def _python_with(session: nox.Session, *requirements: str) -> str:
+def _python_with(session: nox.Session, *requirements: str, locked: bool = True) -> str:
     """Under `--no-venv` nothing is installed, so that it works offline."""
     if session.venv_backend == "none":
         return sys.executable
-    session.install(*requirements)
+    session.install(*requirements, env=LOCKED if locked else None)
     return "python"
 
 

@@ -202,6 +202,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:
+      contents: read  # gh asks for it in a private repository
       issues: write
     steps:
       - uses: actions/download-artifact@v8

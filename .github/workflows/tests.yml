@@ -4,12 +4,14 @@ on:
   pull_request:
   push:
     branches: [main]
+  schedule:
+    - cron: "47 3 * * *"  # nightly, with the newest tools in place of the locked ones
 
 permissions:
   contents: read
 
 concurrency:
-  group: tests-${{ github.ref }}
+  group: tests-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: true
 
 jobs:
@@ -38,6 +40,11 @@ jobs:
         run: |
           go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
           echo "$(go env GOPATH)/bin" >> "$GITHUB_PATH"
+      - name: Move the lock to the newest releases
+        if: github.event_name == 'schedule'
+        run: |
+          nox -s lock -- --upgrade
+          git diff constraints.txt
       - name: Run the session
         env:
           SESSION: ${{ matrix.session }}

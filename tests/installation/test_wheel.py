@@ -16,6 +16,7 @@ CHEAP_CELL = ["llama2-13b-24gb", "--variant=truncated", "--set=training.max_step
 
 def run(*command, cwd):
     env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
+    env |= dict.fromkeys(["UV_CONSTRAINT", "UV_BUILD_CONSTRAINT"], (ROOT / "constraints.txt").as_uri())
     finished = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stderr
     return finished.stdout

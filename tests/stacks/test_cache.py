@@ -19,7 +19,7 @@ def labels():
 
 def publish_heavy(index):
     for name in ("first", "second", "third"):
-        index.publish(name, "1", "2024-01-01", code="#" * MiB)
+        index.publish(name, "1", "2024-01-01", code=f"# {name}".ljust(MiB))  # uv stores equal contents once
 
 
 def test_counts_blocks_and_each_link_once(index, tmp_path):
@@ -115,3 +115,15 @@ def test_a_run_on_a_budget_frees_its_released_stacks_and_rebuilds_them(index, ne
     assert labels() == ["2024-01-02"]
     assert not any(tmp_path.rglob("first/__init__.py"))  # not in a download cache either
     assert imported(run.provide(first), "first") == "1"
+
+
+def test_contents_that_stacks_share_count_until_the_last_of_them_goes(index, new_run, dated):
+    run = new_run(disk_budget=100 * MiB)
+    for day, name in [("2024-01-01", "first"), ("2024-01-02", "second")]:
+        index.publish(name, "1", "2024-01-01", code="#" * MiB)
+        run.provide(dated(day, libraries=(name,)))
+    run.close()
+    assert hold_to_budget(total_usage().bytes - 1, print)
+    assert (labels(), total_usage().bytes > MiB) == (["2024-01-02"], True)
+    assert hold_to_budget(MiB // 2, print)
+    assert (labels(), total_usage().bytes < MiB // 2) == ([], True)

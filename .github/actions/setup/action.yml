@@ -15,6 +15,8 @@ runs:
     - shell: bash
       env:
         GROUP: ${{ inputs.group }}
+        UV_CONSTRAINT: constraints.txt
+        UV_BUILD_CONSTRAINT: constraints.txt
       run: |
         uv venv --python 3.11 .venv
         uv pip install --python .venv --editable . ${GROUP:+--group "$GROUP"}

@@ -25,9 +25,13 @@ def shipped_cases() -> Path:
 
 
 def cache_root() -> Path:
-    """Stacks, checkpoints and compiled code: all of it can be rebuilt."""
-    chosen = os.environ.get("OOMBENCH_CACHE")
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("oombench")
+    """Stacks, checkpoints and compiled code: all of it can be rebuilt.
+
+    It is oombench's alone, so pruning may remove whatever it holds. OOMBENCH_CACHE may hold other things beside it.
+    """
+    if chosen := os.environ.get("OOMBENCH_CACHE"):
+        return Path(chosen).expanduser().absolute() / "oombench-cache"
+    return platformdirs.user_cache_path("oombench")
 
 
 def writable_cache() -> Path:

@@ -59,8 +59,8 @@ def test_an_awkward_cache_and_a_python_that_needs_a_library_path_run(python, run
         subprocess.run([*find_compiler(), *arguments.split()], cwd=tmp_path, check=True)
     (tmp_path / "job.py").write_text("import torch\ntorch.empty(1 << 20, device='cuda')")
     cache = tmp_path / "my cache: old"
-    cache.mkdir()
-    (cache / "bytecode").symlink_to(cache_root() / "bytecode")  # compiling torch again takes long
+    (cache / "oombench-cache").mkdir(parents=True)
+    (cache / "oombench-cache" / "bytecode").symlink_to(cache_root() / "bytecode")  # compiling torch again takes long
     monkeypatch.setenv("OOMBENCH_CACHE", str(cache))
     monkeypatch.setenv("LD_LIBRARY_PATH", ".")
 

@@ -51,7 +51,7 @@ def test_after_sigkill_nothing_survives_and_finished_records_are_whole(night, ki
 
     wait_until(lambda: not any(map(is_alive, below)))
     assert [record.case for record in night.records().values()] == ["first"]
-    assert list(Path(night.env["OOMBENCH_CACHE"], "scratch").glob("*/*")) == []
+    assert list(Path(night.env["OOMBENCH_CACHE"], "oombench-cache", "scratch").glob("*/*")) == []
 
 
 def test_ctrl_c_gives_130_and_no_record_of_the_cell_that_it_stopped(night):
@@ -67,7 +67,7 @@ def test_ctrl_c_gives_130_and_no_record_of_the_cell_that_it_stopped(night):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_half_built_stack_is_not_taken_for_a_good_one(night, index, monkeypatch, stop):
     name, downloading, let_go = f"slow{stop.value}", threading.Event(), threading.Event()
-    stacks = Path(night.env["OOMBENCH_CACHE"], "stacks")
+    stacks = Path(night.env["OOMBENCH_CACHE"], "oombench-cache", "stacks")
 
     class StallingOnceTheBuildBegan(list):
         def append(self, path):

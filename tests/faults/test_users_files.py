@@ -191,7 +191,7 @@ def test_sigkill_loses_nothing_and_leaves_the_log_that_was_seen_growing(night, k
     night.finish(run)
     wait_until(lambda: not any(map(is_alive, below)))
     assert (intact(), tree(night.folder / "out")) == (True, ["log"])
-    assert victim == "keeper" or tree(Path(night.env["OOMBENCH_CACHE"], "scratch")) == []
+    assert victim == "keeper" or tree(Path(night.env["OOMBENCH_CACHE"], "oombench-cache", "scratch")) == []
 
 
 def test_a_log_that_was_shown_is_followed_as_it_is_replaced_and_removed(night):
@@ -249,7 +249,7 @@ def test_mounts_in_the_working_folder_shared_memory_and_a_cache_among_the_files(
         "my disk/a:theirs",
         "my disk/new:blank",
     ]
-    assert tree(night.folder / "cache" / "scratch") == []
+    assert tree(night.folder / "cache" / "oombench-cache" / "scratch") == []
 
 
 @pytest.mark.parametrize("kind", ["overlay", "watch"])
@@ -259,7 +259,7 @@ def test_a_second_start_finds_nothing_of_the_first(night, kind):
         from oombench_probe.programs.hub import _start_again_with
         os.mkdir("out")
         open("out/log", "a").write("once")
-        if not os.path.exists({str(marker := Path(night.env["OOMBENCH_CACHE"], "compiled", kind))!r}):
+        if not os.path.exists({str(marker := Path(night.env["OOMBENCH_CACHE"], "oombench-cache", "compiled", kind))!r}):
             open({str(marker)!r}, "w").close()
             while not os.path.exists("go-on"):
                 time.sleep(0.02)

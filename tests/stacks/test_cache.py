@@ -5,7 +5,7 @@ import sys
 
 from oombench.sizes import MiB
 from oombench.stacks.cache import hold_to_budget, list_entries, total_usage
-from oombench.storage import build_once
+from oombench.storage import build_once, cache_root
 
 
 def oombench_cache(*arguments):
@@ -23,7 +23,7 @@ def publish_heavy(index):
 
 
 def test_counts_blocks_and_each_link_once(index, tmp_path):
-    folder = tmp_path / "cache" / "checkpoints" / ("0" * 16)
+    folder = cache_root() / "checkpoints" / ("0" * 16)
     build_once(folder, lambda _: None)
     with (folder / "sparse").open("wb") as file:
         file.truncate(1 << 30)
@@ -40,44 +40,30 @@ def test_prune_spares_what_another_process_uses_and_what_is_not_ours(new_run, da
     running.provide(dated("2024-02-01", "models==1.1"))
     finished.provide(dated("2024-12-01"))
     finished.close()
-    build_once(tmp_path / "cache" / "checkpoints" / ("0" * 16), lambda _: None)
-    for name in ("photos", "stacks/mine"):
-        (tmp_path / "cache" / name).mkdir()
+    build_once(cache_root() / "checkpoints" / ("0" * 16), lambda _: None)
 
     oombench_cache("--prune")
     assert sorted(labels()) == ["2024-02-01", "2024-02-01 + models==1.1"]
-    assert (tmp_path / "cache" / "checkpoints").exists()
+    assert (cache_root() / "checkpoints").exists()
 
     running.close()
     assert oombench_cache("--prune")["entries"] == []
-    assert (tmp_path / "cache" / "photos").exists()
-    assert (tmp_path / "cache" / "stacks" / "mine").exists()
     assert any((tmp_path / "uv-cache").rglob("models/__init__.py"))
 
 
-def test_prune_takes_only_its_own_from_folders_that_hold_both(index, tmp_path):
-    key = "0123456789abcdef"
-    own = [f"checkpoints/hub-{key}/.complete", f"checkpoints/asked-{key}/ids", f"native/limits-{key}/.complete"]
-    own += [
-        "bytecode/usr/lib/a.cpython-311.pyc",
-        "bytecode/linked/cpython-311-0/7/1-7-a.pyc",
-        f"compiled/triton/{key * 4}/a",
-    ]
-    own += ["resolutions/2024-01-01-0123abcd.txt", f"stacks/{key}/stack.json", "oombench-uv/CACHEDIR.TAG"]
-    theirs = ["checkpoints/run-1/model.pt", f"checkpoints/{key}/model.pt", f"stacks/{key[::-1]}/a", "wheels/mine.whl"]
-    theirs += [
-        "native/a.c",
-        "bytecode/usr/notes",
-        "compiled/triton/kernel.py",
-        "resolutions/2025.txt",
-        "uv/CACHEDIR.TAG",
-    ]
-    for name in own + theirs:
-        (tmp_path / "cache" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "cache" / name).write_text("something")
+def test_prune_takes_every_folder_of_its_own_and_nothing_beside_them(index, tmp_path):
+    own = ["checkpoints/data-set/rows", "scratch/killed/work/a", "stacks/unfinished/a", "a-new-kind/a", ".hidden/a"]
+    theirs = ["cache/checkpoints/run-1/model.pt", "cache/stacks/0123456789abcdef/.complete", "linked/.complete"]
+    files = [*(cache_root() / name for name in own), *(tmp_path / name for name in theirs)]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("something")
+    (cache_root() / "scratch/killed/work").chmod(0)
+    for link in ("linked", "checkpoints/linked"):
+        (cache_root() / link).symlink_to(tmp_path / "linked")
 
     assert oombench_cache("--prune")["entries"] == []
-    assert [name for name in own + theirs if (tmp_path / "cache" / name).exists()] == theirs
+    assert [file for file in files if file.exists()] == [tmp_path / name for name in theirs]
 
 
 def test_older_than_keeps_what_was_used_lately(new_run, dated):

@@ -89,7 +89,7 @@ def test_a_failed_download_is_not_unresolvable_and_leaves_no_stack(index, new_ru
         new_run().provide(dated())
     assert not isinstance(failure.value, Unresolvable)
     assert "127.0.0.1" not in str(failure.value)
-    assert not list(tmp_path.glob("cache/stacks/*/pyvenv.cfg"))
+    assert not list(tmp_path.glob("cache/*/stacks/*/pyvenv.cfg"))
 
 
 def test_a_second_run_needs_no_network(index, new_run, dated):

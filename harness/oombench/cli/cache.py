@@ -58,7 +58,7 @@ def _prune(used_before: datetime) -> None:
 
 
 def _row(entry: Entry) -> dict[str, Any]:
-    usage = usage_of(*entry.parts())
+    usage = usage_of(entry.path)
     return {
         "kind": entry.kind,
         "label": entry.label,

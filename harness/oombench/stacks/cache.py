@@ -12,25 +12,19 @@ from typing import IO
 
 from oombench.sizes import format_size
 from oombench.stacks.building import claim, hold, read_contents, stacks_folder
-from oombench.stacks.leavings import own_parts, uv_folder_name, was_built
 from oombench.stacks.resolving import package_name
 from oombench.stacks.uv import Uv
 from oombench.storage import COMPLETE_MARKER, cache_root
 
-OTHER_FOLDERS = ("checkpoints", "native", "compiled", "bytecode", "wheels", "resolutions")
-
 
 @dataclass(frozen=True)
 class Entry:
-    """One stack, or all that oombench put in one of the other folders."""
+    """One stack, or one of the cache's other folders."""
 
     kind: str
     label: str
     path: Path
     last_used: datetime
-
-    def parts(self) -> list[Path]:
-        return [self.path] if self.kind == "stack" else own_parts(self.path)
 
 
 @dataclass(frozen=True)
@@ -42,7 +36,7 @@ class Usage:
 
 
 def own_uv_cache() -> Path:
-    return cache_root() / uv_folder_name()
+    return cache_root() / "uv"
 
 
 def hold_cache() -> IO[bytes]:
@@ -51,12 +45,16 @@ def hold_cache() -> IO[bytes]:
 
 
 def list_entries() -> list[Entry]:
-    """Stacks, least recently used first, then the other folders."""
-    folders = [folder for folder in stacks_folder().glob("[0-9a-f]" * 16) if was_built(folder)]
-    stacks = [Entry("stack", read_contents(folder)[0], folder, _last_used(folder)) for folder in folders]
-    paths = {name: cache_root() / name for name in OTHER_FOLDERS} | {"uv": own_uv_cache()}
-    others = [Entry(kind, "", path, _last_used(path)) for kind, path in paths.items() if own_parts(path)]
-    return sorted(stacks, key=lambda entry: entry.last_used) + others
+    """Stacks, least recently used first, then every other folder. One that the user linked in is theirs."""
+    stacks = [Entry("stack", read_contents(path)[0], path, _last_used(path)) for path in _folders_in(stacks_folder())]
+    others = [Entry(path.name, "", path, _last_used(path)) for path in _folders_in(cache_root())]
+    stacks.sort(key=lambda entry: entry.last_used)
+    return stacks + [entry for entry in others if entry.path != stacks_folder()]
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    """The files beside them are empty locks."""
+    return sorted(path for path in folder.glob("*") if path.is_dir() and not path.is_symlink())
 
 
 def usage_of(*folders: Path) -> Usage:
@@ -69,7 +67,7 @@ def usage_of(*folders: Path) -> Usage:
 
 
 def total_usage() -> Usage:
-    return usage_of(*(part for entry in list_entries() for part in entry.parts()))
+    return usage_of(*(entry.path for entry in list_entries()))
 
 
 def is_in_use(entry: Entry) -> bool:
@@ -80,22 +78,21 @@ def is_in_use(entry: Entry) -> bool:
 def remove(entry: Entry) -> bool:
     """False if a running oombench uses it."""
     with claim(_guard_of(entry)) as free:
-        for part in entry.parts() if free else ():
-            _remove_part(part, entry.path)
+        if free:
+            _remove_folder(entry.path)
         return free
 
 
-def _remove_part(part: Path, within: Path) -> None:
-    if part.is_dir() and not part.is_symlink():
-        # The marker goes first, so that an interrupted removal leaves nothing that looks finished.
-        (part / COMPLETE_MARKER).unlink(missing_ok=True)
-        shutil.rmtree(part, ignore_errors=True)
-    else:
-        part.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):  # at the first that holds something else
-        for folder in part.parents:
-            if folder.is_relative_to(within):
-                folder.rmdir()
+def _remove_folder(folder: Path) -> None:
+    # The markers go first, so that an interrupted removal leaves nothing that looks finished.
+    for marker in _markers(folder):
+        marker.unlink(missing_ok=True)
+    for parent, names, _ in os.walk(folder):  # a killed run leaves folders that even their owner may not enter
+        for inner in (Path(parent, name) for name in names):
+            if not inner.is_symlink():
+                with contextlib.suppress(OSError):
+                    inner.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def hold_to_budget(budget: int, say: Callable[[str], None]) -> bool:
@@ -105,7 +102,7 @@ def hold_to_budget(budget: int, say: Callable[[str], None]) -> bool:
     """
     # Counted once and then kept up, since a hundred stacks hold millions of files.
     entries = list_entries()
-    links = _links_in(*(part for entry in entries for part in entry.parts()))
+    links = _links_in(*(entry.path for entry in entries))
     for entry in entries:
         if entry.kind != "stack":
             continue
@@ -147,14 +144,18 @@ def _guard_of(entry: Entry) -> Path:
     return entry.path if entry.kind == "stack" else _runs_mark()
 
 
+def _markers(folder: Path) -> list[Path]:
+    inner = [each / COMPLETE_MARKER for each in (folder, *_folders_in(folder))]
+    return list(filter(os.path.exists, inner))
+
+
 def _last_used(folder: Path) -> datetime:
-    paths = [folder, folder / COMPLETE_MARKER, *folder.glob(f"*/{COMPLETE_MARKER}")]
-    markers = [path for path in paths[1:] if path.exists()] or [path for path in paths if path.exists()]
-    return datetime.fromtimestamp(max((path.stat().st_mtime for path in markers), default=0), timezone.utc)
+    paths = _markers(folder) or filter(Path.exists, [folder])
+    return datetime.fromtimestamp(max((path.stat().st_mtime for path in paths), default=0), timezone.utc)
 
 
 def _file_statuses(folder: Path) -> Iterator[os.stat_result]:
-    for parent, _, names in os.walk(folder) if folder.is_dir() else [(str(folder.parent), [], [folder.name])]:
+    for parent, _, names in os.walk(folder):
         for name in names:
             try:
                 yield os.lstat(f"{parent}/{name}")

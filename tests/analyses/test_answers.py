@@ -3,12 +3,14 @@
 from pathlib import Path
 
 import pytest
-from oombench.questions import bisect_answer, fit, verify
 
 from made_up import record, span
+from oombench.analyses.bisect import answer as bisect_answer
 from oombench.analyses.bisect.histories import History, Point, date_history
 from oombench.analyses.bisect.search import bisect
+from oombench.analyses.fit import answer as fit
 from oombench.analyses.fit.search import Limits
+from oombench.analyses.verify import answer as verify
 from oombench.cell import Result
 from oombench.errors import ExitStatus, UserError
 from oombench.sizes import GiB
@@ -178,6 +180,33 @@ def test_fit_does_not_take_an_error_for_the_limit():
     assert fit.as_json(found)["smallest_oom"] is None
     assert "the limit is not known" in fit.headline(found)
     assert fit.exit_status(found) == ExitStatus.BROKEN
+
+
+@pytest.mark.parametrize(
+    ("work", "said", "status"),
+    [
+        ({"steps": 6, "settled_batch_size": 5}, "6 runs out of memory", ExitStatus.OK),
+        ({"steps": 0}, "at 6 it made 0 of 6 steps", ExitStatus.BROKEN),
+    ],
+)
+def test_fit_takes_no_value_at_which_the_job_did_less(work, said, status):
+    def run(stack, overlays=(), changes=(), fresh=False):
+        value = int(changes[0].split("=")[1])
+        return result("fits", 4 + 2 * min(value, 5), work=work if value > 5 else {"steps": 6, "batches": [[[1, 8]]]})
+
+    found = fit.find_fit("batch", 2, "latest", run, Limits(runs=12))
+    assert (fit.as_json(found)["largest"], fit.exit_status(found)) == (5, status)
+    assert said in fit.headline(found)
+
+
+def test_bisect_skips_a_release_under_which_the_job_crashes_unseen():
+    def run(stack, overlays=(), changes=(), fresh=False):
+        number = int(overlays[0])
+        return result("oom" if number < 3 else "fits", work={"steps": 6 if number > 4 else 0})
+
+    points = [Point(str(n), f"trl {n}", "base", (str(n),)) for n in range(8)]
+    answer = bisect_answer.as_json(bisect(History("release", points, "trl"), run, 16))
+    assert (answer["before"], answer["after"], answer["skipped_between"]) == ("2", "5", ["3", "4"])
 
 
 def test_fit_watches_pinned_memory_where_that_is_limited():

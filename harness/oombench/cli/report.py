@@ -25,7 +25,7 @@ from oombench.reports.missing import missing_label
 from oombench.reports.publishing import write_report
 from oombench.reports.site.calibration import Twins
 from oombench.reports.site.pages import Extras
-from oombench.verdicts.baseline import CALIBRATION_FOLDER, DEFAULT_BASELINE
+from oombench.verdicts.baseline import CALIBRATION_FOLDER
 from oombench.verdicts.judging import exit_status
 
 StudiesOption = Annotated[
@@ -55,7 +55,7 @@ def report(
     gc.disable()
     night = read_night(results, history, baseline, shards, is_gate=check)
     gc.freeze()
-    folders = [results, baseline or DEFAULT_BASELINE]
+    folders = [results, *filter(None, [night.baseline])]
     searched = dict.fromkeys(folder.resolve() for folder in (*folders, *(studies or [])))
     found = [study for folder in searched for study in read_studies(folder, warn)]
     index = write_report(night.judgements, night.runs, out, Extras(night.missing, found, _calibration(folders)))

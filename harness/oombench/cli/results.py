@@ -15,8 +15,9 @@ from oombench.reports.missing import Missing, left_behind, missing_cells
 from oombench.reports.order import current_records
 from oombench.verdicts.baseline import (
     Warn,
-    default_baseline,
+    baseline_near,
     is_baseline,
+    load_baseline,
     read_results,
     refuse_damage,
     required_baseline,
@@ -36,7 +37,7 @@ GateOption = Annotated[
     typer.Option(
         metavar="DIR",
         help="Compare with the accepted records in this folder, and fail if it lacks a cell. "
-        "If unset, compare with whatever ./reports holds.",
+        "If unset, with whatever the project's `reports` holds.",
     ),
 ]
 ShardsOption = Annotated[
@@ -66,6 +67,7 @@ class Night:
     runs: list[Record]
     """Every run up to those."""
     missing: list[Missing]
+    baseline: Path | None
 
 
 def read_night(results: Path, history: Path | None, baseline: Path | None, shards: Path | None, is_gate: bool) -> Night:
@@ -79,13 +81,15 @@ def read_night(results: Path, history: Path | None, baseline: Path | None, shard
     else:
         runs = list(require_records(results, on_damage).values())
     current, runs = _with_history([*runs, *lost], history)
-    asked = required_baseline(baseline) if baseline else None
-    accepted = asked or default_baseline(warn)
+    folder = baseline or baseline_near(results)
+    accepted = required_baseline(baseline) if baseline else load_baseline(folder, refuse_damage) if folder else []
+    if is_gate and not folder:
+        warn(f"There is no baseline beside {results}, so a rise cannot be seen. Name one with --baseline.")
     judgements = judge_stored(current, runs, accepted)
     missing = missing_cells(judgements, lost, accepted)
     if not is_baseline(results):  # which is accepted piece by piece
         missing += left_behind(judgements, lost)
-    return Night(as_gate(judgements, asked) if is_gate else judgements, runs, missing)
+    return Night(as_gate(judgements, accepted, bool(baseline)) if is_gate else judgements, runs, missing, folder)
 
 
 def _with_history(runs: list[Record], history: Path | None) -> tuple[list[Record], list[Record]]:

@@ -20,6 +20,8 @@ TEMPLATE_CHANNEL = "OOMBENCH_TEMPLATE"
 """The variable that gives a probe which is to be a template its socket."""
 
 DETAILED_STEPS = 32
+SHAPES_KEPT = 16
+"""Of the batches of one step."""
 DEFAULT_STEPS = 3
 """Of a recipe whose case sets no `max_steps`."""
 STAND_IN_ROWS = 1024

@@ -10,7 +10,7 @@ from oombench.catalogue.loading import load_case
 from oombench.cell import Cell
 from oombench.errors import UserError
 from oombench.planning.plan import expectations, plan_cells
-from oombench.pytest_plugin.running import fail, runner_of
+from oombench.pytest_plugin.running import fail, require_work, runner_of
 from oombench.stacks.provider import label_of
 
 
@@ -38,6 +38,7 @@ class CellTest(pytest.Item):
             fail("It ran out of memory", judgement)
         if judgement.is_regression:
             fail("It got worse", judgement)
+        require_work(judgement)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name

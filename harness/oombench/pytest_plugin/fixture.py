@@ -16,7 +16,7 @@ from oombench.catalogue.scripts import command_case, is_script, script_case
 from oombench.cell import Cell
 from oombench.errors import UserError
 from oombench.planning.plan import plan_cell
-from oombench.pytest_plugin.running import fail, runner_of
+from oombench.pytest_plugin.running import fail, require_work, runner_of
 from oombench.records.record import Record
 from oombench.sizes import format_size, parse_size
 from oombench.verdicts.judging import Judgement
@@ -63,9 +63,7 @@ class MemoryChecks:
         """It fits, and its peak allocated memory is under `limit`: bytes, or a size such as "14GiB"."""
         most = parse_size(limit) if isinstance(limit, str) else limit
         judgement = self._fitting(case, choice)
-        peak = judgement.record.peak_allocated_bytes
-        if peak is None:
-            fail("It never used the GPU, so it has no peak", judgement)
+        peak = judgement.record.peak_allocated_bytes or 0
         if peak >= most:
             fail(f"The peak is {format_size(peak - most)} over the limit of {format_size(most)}", judgement)
         return judgement.record
@@ -76,6 +74,7 @@ class MemoryChecks:
             fail("It ran out of memory", judgement)
         if judgement.against_baseline and judgement.against_baseline.is_worse:
             fail("It got worse", judgement)
+        require_work(judgement)
         return judgement
 
     def _measure(self, case: Target, choice: CellChoice) -> Judgement:

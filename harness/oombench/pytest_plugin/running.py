@@ -20,6 +20,7 @@ from oombench.reports.changes import details_of
 from oombench.runner.bench import Progress
 from oombench.verdicts.gate import held_to
 from oombench.verdicts.judging import Judgement, judge
+from oombench.verdicts.work import shortfall
 
 
 class _CapturedProgress(Progress):
@@ -54,8 +55,8 @@ class Runner:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         record = result.record
         judgement = judge([*self._of_matrices, record], baseline or [])[-1]
-        if baseline and (held := held_to(baseline, [judgement])[0]).unchecked:
-            fail(f"It was not checked, since {held.unchecked}", judgement)
+        if unchecked := (held_to(baseline, [judgement])[0] if baseline else judgement).unchecked:
+            fail(f"It was not checked, since {unchecked}", judgement)
         if cell.in_matrix:
             self._of_matrices.append(record)
         if record.outcome == "unsupported":
@@ -96,6 +97,11 @@ def fail(why: str, judgement: Judgement, *more: str) -> NoReturn:
         lines.append(f"Verdict: {judgement.text}")
     lines += [*details_of(judgement), *(f"Caveat: {caveat}" for caveat in record.caveats), *more]
     pytest.fail("\n".join([*lines, f"Rerun it with: {shlex.join(record.command)}"]), pytrace=False)
+
+
+def require_work(judgement: Judgement) -> None:
+    if reason := shortfall(judgement.record):
+        fail(f"It did not do the work, since {reason}", judgement)
 
 
 def _results_folder(config: pytest.Config) -> Path:

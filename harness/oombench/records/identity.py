@@ -129,12 +129,10 @@ def why_not_comparable(old: Record, new: Record, across_devices: bool = False) -
     for age, record in (("newer", new), ("older", old)):
         if record.outcome not in MEASURED:
             return f"the {age} run gave {record.outcome}"
-        if record.outcome == "fits" and record.peak_allocated_bytes is None:
-            return f"the {age} run has no peak"
+    if old.outcome == "fits" and old.peak_allocated_bytes is None:
+        return "the older run has no peak"
     if "gpu" in (old.device.kind, new.device.kind) and old.device.used_capability != new.device.used_capability:
         return "a real card of another compute capability"
-    if new.fits_so_far and not old.fits_so_far and _may_have_stopped_before(old, new):
-        return "the newer run was cut short"
     # Null is a stack that has none, and a release that brings them is a change in the packages.
     if {old.hub_kernels, new.hub_kernels} == {True, False}:
         return "transformers' Hub kernels were on in only one run"
@@ -146,13 +144,6 @@ def _is_edited_program(old: Record, new: Record) -> bool:
     before, after = ({**record.settings, "script": None, "workdir": None} for record in (old, new))
     are_programs = all(record.settings.keys() & {"script", "command"} for record in (old, new))
     return are_programs and old.settings_digest != new.settings_digest and (old.case, before) == (new.case, after)
-
-
-def _may_have_stopped_before(old: Record, cut: Record) -> bool:
-    """Before the old run's OOM or peak. What it did reach can still show that it got worse."""
-    if old.outcome == "oom":
-        return not (old.oom and old.oom.step and old.oom.step <= cut.work.steps)
-    return (cut.peak_allocated_bytes or 0) < (old.peak_allocated_bytes or 0)
 
 
 def comparison_doubt(old: Record, new: Record) -> str | None:

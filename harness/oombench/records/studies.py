@@ -20,6 +20,7 @@ class Run(Part):
     device: DeviceFacts
     outcome: Outcome
     fits_so_far: bool = False
+    settled_batch_size: int | None = None
     peak_allocated_bytes: int | None = None
     peak_reserved_bytes: int | None = None
     peak_pinned_bytes: int | None = None
@@ -34,6 +35,7 @@ class Run(Part):
     def of(cls, record: Record) -> "Run":
         own = {
             "stack": record.stack.label,
+            "settled_batch_size": record.work.settled_batch_size,
             "oom": record.oom and record.oom.model_copy(update={"frames": []}),
             "failure": record.failure and record.failure.message,
         }

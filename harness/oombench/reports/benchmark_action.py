@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from oombench.reports.labels import cell_label
+from oombench.reports.labels import cell_label, outcome_label
 from oombench.sizes import MiB
 from oombench.verdicts.judging import Judgement
 
@@ -16,7 +16,7 @@ def benchmark_action_json(judgements: Sequence[Judgement]) -> str:
     """Only cells that fit: an OOM cuts the peak short, which would be charted as an improvement."""
     entries = [
         {"name": _MARKUP.sub(_escaped, cell_label(record)), "unit": "MiB", "value": record.peak_allocated_bytes / MiB}
-        | ({"extra": "fits so far"} if record.fits_so_far else {})
+        | ({} if outcome_label(record) == "fits" else {"extra": outcome_label(record)})
         for record in (judgement.record for judgement in judgements)
         if record.outcome == "fits" and record.peak_allocated_bytes is not None
     ]

@@ -47,6 +47,7 @@ def _test_case(judgement: Judgement) -> ElementTree.Element:
         log = record.failure.log if record.failure else None
         lines = [*details_of(judgement), log]
         ElementTree.SubElement(test, tag, message=judgement.text).text = "\n".join(filter(None, lines))
+    caught = [labels.stop_label(record)] if record.oom and record.oom.caught else []
     result = f"{labels.outcome_label(record)}, {labels.peak_against_capacity(record)}: {judgement.text}"
-    ElementTree.SubElement(test, "system-out").text = "\n".join([result, *record.caveats])
+    ElementTree.SubElement(test, "system-out").text = "\n".join([result, *caught, *record.caveats])
     return test

@@ -39,11 +39,12 @@ def cell_label(record: Record) -> str:
 
 
 def outcome_label(record: Record | Run) -> str:
-    if record.fits_so_far:
-        return "fits so far"
-    if record.outcome != "oom":
-        return record.outcome
-    return "pinned OOM" if record.oom and record.oom.kind == "pinned" else "OOM"
+    if record.outcome == "oom":
+        kind = "pinned OOM" if record.oom and record.oom.kind == "pinned" else "OOM"
+        return f"{kind} (caught)" if record.oom and record.oom.caught else kind
+    said = "fits so far" if record.fits_so_far else record.outcome
+    size = record.settled_batch_size if isinstance(record, Run) else record.work.settled_batch_size
+    return f"{said} (batch lowered to {size})" if size and record.outcome == "fits" else said
 
 
 def size_label(size: int | None) -> str:
@@ -75,9 +76,16 @@ def stop_label(record: Record | Run) -> str:
         asked = f"asked for {format_size(oom.requested_bytes)}" if oom.requested_bytes else "ran out"
         memory = " of pinned host memory" if oom.kind == "pinned" else ""
         moment = moment_label(oom.phase, oom.step)
-        return f"{asked}{memory}{f' in {moment}' if moment else ''}{f' at {oom.where}' if oom.where else ''}"
+        said = f"{asked}{memory}{f' in {moment}' if moment else ''}{f' at {oom.where}' if oom.where else ''}"
+        return f"{said}; {caught_label(record)}" if oom.caught else said
     message = record.failure.message if isinstance(record.failure, Failure) else record.failure or ""
     return message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "…"
+
+
+def caught_label(record: Record | Run) -> str:
+    assert record.oom
+    then = "ran to its end" if record.coverage and record.coverage.whole else "did not finish"
+    return f"the program caught that at {record.oom.caught}, and {then}"
 
 
 def peak_moment_label(record: Record) -> str:

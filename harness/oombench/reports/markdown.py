@@ -50,9 +50,12 @@ def _cell_blocks(judgements: Sequence[Judgement]) -> Iterator[str]:
     records = [judgement.record for judgement in judgements]
     if any(record.device.kind == "virtual" for record in records):
         yield labels.VIRTUAL_NOTE
-    if unsupported := [record for record in records if record.outcome == "unsupported"]:
-        yield "Unsupported:"
-        yield bullets(f"{labels.cell_label(each)}: {labels.stop_label(each)}" for each in unsupported)
+    unsupported = [record for record in records if record.outcome == "unsupported"]
+    caught = [record for record in records if record.oom and record.oom.caught]
+    for title, listed in (("Unsupported:", unsupported), ("OOMs that the program caught:", caught)):
+        if listed:
+            yield title
+            yield bullets(f"{labels.cell_label(each)}: {labels.stop_label(each)}" for each in listed)
 
 
 def _cell_row(judgement: Judgement) -> list[str]:

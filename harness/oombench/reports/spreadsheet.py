@@ -22,6 +22,8 @@ _COLUMNS: dict[str, Callable[[Judgement], str | int | None]] = {
     "verdict": lambda cell: cell.text,
     "oom_requested_bytes": lambda cell: cell.record.oom.requested_bytes if cell.record.oom else None,
     "oom_where": lambda cell: cell.record.oom.where if cell.record.oom else None,
+    "oom_caught": lambda cell: cell.record.oom.caught if cell.record.oom else None,
+    "settled_batch_size": lambda cell: cell.record.work.settled_batch_size,
     "failure": lambda cell: cell.record.failure.message if cell.record.failure else None,
     "caveats": lambda cell: " ".join(cell.record.caveats),
 }

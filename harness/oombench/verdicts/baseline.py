@@ -44,6 +44,16 @@ def default_baseline(warn: Warn) -> list[Record]:
     return load_baseline(DEFAULT_BASELINE, refuse_damage if _is_accepted(DEFAULT_BASELINE) else warn)
 
 
+def baseline_near(results: Path) -> Path | None:
+    """The results themselves if they are a baseline, or else `reports` beside them or beside a folder above them.
+
+    So a report on the same results is the same from any working folder.
+    """
+    results = results.resolve()
+    places = [*filter(is_baseline, [results]), *(folder / DEFAULT_BASELINE for folder in results.parents)]
+    return next(filter(_is_accepted, places), None)
+
+
 def is_baseline(folder: Path) -> bool:
     """As `accept` leaves one. A nightly run's history has the records, and no summary."""
     return _is_accepted(folder) and any(folder.glob("*summary.md"))

@@ -6,6 +6,7 @@ from enum import Enum
 from oombench.records.identity import comparison_doubt, why_not_comparable
 from oombench.records.record import BROKEN, Record, StackFacts
 from oombench.sizes import format_size
+from oombench.verdicts.work import less_work
 
 # The allocator's rounding moves a leak's measured size, so one that was there is new only if it is this much faster.
 _NEW_LEAK_FACTOR = 1.5
@@ -49,6 +50,8 @@ class Comparison:
     the change can be, and null where even its direction is unknown."""
     reason: str | None = None
     """Why the two are not comparable."""
+    did_less: bool = False
+    """The reason is that the newer run did less work."""
 
     @property
     def change_fraction(self) -> float | None:
@@ -94,6 +97,14 @@ def compare(old: Record, new: Record) -> Comparison:
         return Comparison(old, new, Verdict.BROKEN)
     if reason := why_not_comparable(old, new):
         return Comparison(old, new, Verdict.NOT_COMPARABLE, reason=reason)
+    found = _by_figures(old, new)
+    # To need more memory for less work is worse all the same.
+    if not found.is_worse and (reason := less_work(old, new)):
+        return Comparison(old, new, Verdict.NOT_COMPARABLE, reason=f"the newer run did less: {reason}", did_less=True)
+    return found
+
+
+def _by_figures(old: Record, new: Record) -> Comparison:
     change = (new.peak_allocated_bytes or 0) - (old.peak_allocated_bytes or 0)
     if old.outcome == new.outcome == "oom":
         return Comparison(old, new, Verdict.STILL_OOM)

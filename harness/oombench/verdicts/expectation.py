@@ -4,6 +4,7 @@ from enum import Enum
 
 from oombench.records.record import MEASURED, Record
 from oombench.verdicts.reproduction import can_be_reproduced, disagreements, fitted_keys
+from oombench.verdicts.work import shortfall
 
 
 class Standing(str, Enum):
@@ -48,7 +49,7 @@ def standing_of(record: Record) -> Standing | None:
         return None
     if record.outcome == "oom":
         return Standing.AS_EXPECTED
-    if record.fits_so_far:  # it may not have come as far as the OOM
+    if record.fits_so_far or shortfall(record):  # it may not have come as far as the OOM
         return Standing.CUT_SHORT
     if record.expect == "fits":
         return Standing.AS_EXPECTED

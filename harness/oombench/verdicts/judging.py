@@ -10,6 +10,7 @@ from oombench.sizes import format_size
 from oombench.verdicts.comparison import Comparison, Verdict, compare
 from oombench.verdicts.expectation import Standing, fails_expectation, standing_of
 from oombench.verdicts.series import Point, Series, find_series
+from oombench.verdicts.work import shortfall
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Judgement:
     def is_improvement(self) -> bool:
         """Only a new one: a fall that the baseline or the last run already had is no news."""
         is_first_fix = self.standing is Standing.FIXED and not (self.is_baseline or self.against_baseline)
-        return is_first_fix or any(comparison.is_better for comparison, _ in self._news())
+        return not self.unchecked and (is_first_fix or any(comparison.is_better for comparison, _ in self._news()))
 
     @property
     def text(self) -> str:
@@ -124,15 +125,17 @@ def judge(records: Sequence[Record], baseline: Sequence[Record], *, every_rise: 
         for earlier, later in _neighbours(series):
             succession = _succession(earlier.label, earlier.record, later.record, known)
             successions.setdefault(id(later.record), []).append(succession)
-    return [
-        Judgement(
-            record,
-            standing_of(record),
-            compare(reference, record) if (reference := accepted.of(record)) else None,
-            tuple(successions.get(id(record), ())),
-        )
-        for record in records
-    ]
+    return [_judgement(record, accepted.of(record), successions.get(id(record), [])) for record in records]
+
+
+def _judgement(record: Record, reference: Record | None, successions: list[Succession]) -> Judgement:
+    """Even where nobody asked for a gate, a run that did less than it is held to has not passed."""
+    standing, against = standing_of(record), compare(reference, record) if reference else None
+    news = [*filter(None, [against]), *(each.comparison for each in successions if not each.known)]
+    unchecked = next((each.reason for each in news if each.did_less), None)
+    if standing is Standing.CUT_SHORT and not unchecked:
+        unchecked = shortfall(record)
+    return Judgement(record, standing, against, tuple(successions), unchecked=unchecked)
 
 
 def judge_stored(current: Sequence[Record], history: Sequence[Record], baseline: Sequence[Record]) -> list[Judgement]:
@@ -193,7 +196,7 @@ def _with_rises(
 
 def _without_self_comparison(judgement: Judgement) -> Judgement:
     if judgement.against_baseline and judgement.against_baseline.old == judgement.record:
-        return replace(judgement, against_baseline=None, is_baseline=True)
+        return replace(judgement, against_baseline=None, is_baseline=True, unchecked=None)
     return judgement
 
 
@@ -218,8 +221,8 @@ def _succession(since: str, earlier: Record, later: Record, accepted: References
 
 def _is_in_baseline(change: Comparison, accepted: References) -> bool:
     old, new = accepted.of(change.old), accepted.of(change.new)
-    if not (change.is_worse or change.is_better) or old is None or new is None:
+    if not (change.is_worse or change.is_better or change.did_less) or old is None or new is None:
         return False
     held = compare(old, new)
-    is_alike = held.is_worse if change.is_worse else held.is_better
+    is_alike = (held.is_worse, held.is_better, held.did_less) == (change.is_worse, change.is_better, change.did_less)
     return is_alike and compare(new, change.new).verdict is not Verdict.NOT_COMPARABLE

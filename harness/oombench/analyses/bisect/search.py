@@ -11,6 +11,7 @@ from oombench.cell import Result
 from oombench.errors import UserError
 from oombench.records.record import MEASURED, Record
 from oombench.verdicts.comparison import Comparison, PackageChange, Verdict, compare
+from oombench.verdicts.work import less_work
 
 
 class Blame(str, Enum):
@@ -74,6 +75,8 @@ def side_of(record: Record, whole: Comparison) -> Side:
     """By outcome where the ends differ in that, else by which end's peak is nearer."""
     if compare(whole.old, record).verdict in (Verdict.BROKEN, Verdict.NOT_COMPARABLE):
         return Side.SKIP
+    if whole.verdict is Verdict.FIXED and less_work(whole.new, record):  # the run that ran out shows little of the job
+        return Side.SKIP
     if whole.old.outcome != whole.new.outcome:
         return Side.BEFORE if record.outcome == whole.old.outcome else Side.AFTER
     if whole.verdict in (Verdict.NEW_LEAK, Verdict.LEAK_ENDED):
@@ -96,6 +99,8 @@ def _change_between(first: Visit, last: Visit) -> Comparison:
     ends = f"{first.point.label} and {last.point.label}"
     if whole.verdict is Verdict.STILL_OOM:
         raise UserError(f"{ends} both run out of memory. Widen the range, or compare peaks on a larger --card.")
+    if whole.reason:
+        raise UserError(f"{ends} cannot be compared: {whole.reason}. Choose two ends that do the same work.")
     raise UserError(
         f"{ends} show no change to look for: {whole.text} {whole.change_text}".rstrip() + ". Widen the range."
     )

@@ -12,6 +12,7 @@ from oombench.records.identity import on_any_stack_and_device, why_not_comparabl
 from oombench.records.record import MEASURED, DeviceKind, Record
 from oombench.records.store import trace_folder
 from oombench.records.traces import read_trace
+from oombench.verdicts.work import less_progress
 
 ALLOCATED_TOLERANCE = 0.001
 RESERVED_TOLERANCE = 0.01
@@ -43,6 +44,8 @@ class Pair:
         assert self.on_gpu and self.virtual
         if reason := why_not_comparable(self.on_gpu, self.virtual, across_devices=True):
             return _IN_CALIBRATION.get(reason, reason)
+        if self.on_gpu.outcome == "fits" and (reason := less_progress(self.on_gpu, self.virtual)):
+            return f"the virtual run did less: {reason}"
         if packages := differing_releases(self.on_gpu, self.virtual):
             return f"other releases of {', '.join(packages)}"
         return None

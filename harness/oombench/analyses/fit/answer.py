@@ -11,9 +11,10 @@ from oombench.catalogue.changes import value_at
 from oombench.catalogue.settings import Settings
 from oombench.cell import Result
 from oombench.errors import ExitStatus, UserError
-from oombench.records.record import BROKEN, MEASURED, Record
+from oombench.records.record import Record
 from oombench.reports import labels
 from oombench.reports.markup import bullets, escape, table
+from oombench.verdicts.work import less_progress, shortfall
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,21 @@ class Fit:
 
     @property
     def trials(self) -> list[Trial]:
-        return [trial_of(value, result.record) for value, result in sorted(self.results.items())]
+        return [trial_of(value, self.results[value].record, self.shortfall(value)) for value in sorted(self.results)]
+
+    def shortfall(self, value: int) -> str | None:
+        """A larger batch makes fewer steps, so beside the other values only none at all is too few."""
+        record = self.results[value].record
+        if record.outcome == "fits" and not record.work.steps:
+            trained = (each.record for each in self.results.values() if each.record.work.batches)
+            if reason := next(filter(None, (less_progress(other, record) for other in trained)), None):
+                return reason
+        return None if record.fits_so_far and not record.work.settled_batch_size else shortfall(record)
+
+    def runs_out(self, value: int) -> bool:
+        """Also where the job got by with a smaller batch."""
+        record = self.results[value].record
+        return record.outcome == "oom" or (record.outcome == "fits" and bool(record.work.settled_batch_size))
 
     @property
     def sides(self) -> tuple[int | None, int | None]:
@@ -65,7 +80,7 @@ def find_fit(key: str, start: int, stack: str, run: Run, limits: Limits) -> Fit:
         nonlocal runs
         results[value] = result = run(stack, changes=[f"{key}={value}"], fresh=fresh)
         runs += not result.reused
-        return trial_of(value, result.record)
+        return trial_of(value, result.record, Fit(key, results, runs).shortfall(value))
 
     search(start, attempt, limits)
     # A rerun can come out differently and move the boundary, so it is looked up again each time.
@@ -74,10 +89,10 @@ def find_fit(key: str, start: int, stack: str, run: Run, limits: Limits) -> Fit:
     return Fit(key, results, runs)
 
 
-def trial_of(value: int, record: Record) -> Trial:
-    if record.outcome != "fits":
+def trial_of(value: int, record: Record, short: str | None = None) -> Trial:
+    if record.outcome != "fits" or short:
         stop = record.oom or record.failure
-        return Trial(value, fits=False, before_training=not (stop and stop.step))
+        return Trial(value, fits=False, before_training=not (record.work.steps or (stop and stop.step)))
     device = record.device
     capacity = max(1, device.memory_bytes - device.overhead_bytes)
     spans = [span for span in record.phases if span.step] or record.phases
@@ -93,7 +108,9 @@ def trial_of(value: int, record: Record) -> Trial:
 
 def exit_status(fit: Fit) -> ExitStatus:
     beyond = fit.sides[1]
-    return ExitStatus.BROKEN if beyond is not None and fit.results[beyond].record.outcome in BROKEN else ExitStatus.OK
+    if beyond is None or fit.runs_out(beyond):
+        return ExitStatus.OK
+    return ExitStatus.OK if fit.results[beyond].record.outcome == "unsupported" else ExitStatus.BROKEN
 
 
 def headline(fit: Fit) -> str:
@@ -104,9 +121,11 @@ def headline(fit: Fit) -> str:
             return f"{fit.key} does not change the peak: {largest}, the largest value tried, {fits}."
         return f"{fit.key}={largest} {fits}, and nothing larger was tried: the limit is not known."
     outcome = fit.results[beyond].record.outcome
-    if outcome not in MEASURED:
+    if not fit.runs_out(beyond):
         known = "No answer:" if largest is None else f"{fit.key}={largest} {fits}, but the limit is not known:"
-        return f"{known} {beyond} gave {outcome}."
+        return (
+            f"{known} at {beyond} {short}." if (short := fit.shortfall(beyond)) else f"{known} {beyond} gave {outcome}."
+        )
     if largest is None:
         return f"Nothing that was tried fits: {fit.key}={beyond} runs out of memory."
     return f"{fit.key}={largest} {fits}, and {beyond} runs out of memory."
@@ -117,7 +136,7 @@ def notes(fit: Fit) -> Iterator[str]:
     if largest is not None and beyond is not None and beyond > largest + 1:
         yield f"Values from {largest + 1} to {beyond - 1} were not run. A higher --max-runs narrows that."
     if beyond is not None:
-        yield f"At {beyond}: {labels.stop_label(fit.results[beyond].record)}"
+        yield f"At {beyond}: {fit.shortfall(beyond) or labels.stop_label(fit.results[beyond].record)}"
     if largest is not None:
         if holes := [str(trial.value) for trial in fit.trials if trial.value < largest and not trial.fits]:
             yield f"Not every smaller value fits: {', '.join(holes)} did not."
@@ -144,7 +163,7 @@ def as_json(fit: Fit) -> dict[str, Any]:
     return {
         "key": fit.key,
         "largest": largest,
-        "smallest_oom": beyond if beyond is not None and fit.results[beyond].record.outcome == "oom" else None,
+        "smallest_oom": beyond if beyond is not None and fit.runs_out(beyond) else None,
         "runs": fit.runs,
         "trials": [{"value": value} | figures_json(result) for value, result in fit.results.items()],
         "answer": headline(fit),

@@ -18,7 +18,13 @@ _CATEGORIES_NAMED = 3
 
 
 def exit_status(found: Findings) -> ExitStatus:
-    return ExitStatus.BROKEN if found.before.record.outcome in BROKEN else ExitStatus.OK
+    return ExitStatus.BROKEN if found.before.record.outcome in BROKEN or _why_no_answer(found) else ExitStatus.OK
+
+
+def _why_no_answer(found: Findings) -> str | None:
+    """A job that fits so far, or with a batch that it lowered itself, is said to do so."""
+    record = found.before.record
+    return None if record.fits_so_far or record.work.settled_batch_size else found.before.shortfall
 
 
 def _fitting(found: Findings) -> list[Trial]:
@@ -31,6 +37,10 @@ def _headroom(record: Record) -> int:
 
 def headline(found: Findings) -> str:
     record, fitting = found.before.record, _fitting(found)
+    if reason := _why_no_answer(found):
+        return f"No answer: {reason}."
+    if record.outcome == "fits" and record.work.settled_batch_size:
+        return f"It fits only because {found.before.shortfall}. Switch that off to get remedies."
     if record.fits_so_far:
         return f"It fits as far as it ran, at {labels.peak_against_capacity(record)}. There is no OOM to remedy."
     if record.outcome == "fits":
@@ -84,8 +94,10 @@ def _remedy_blocks(found: Findings) -> Iterator[str]:
 
 def _failure(trial: Trial) -> str:
     record = trial.record
-    if record.outcome == "fits":
+    if record.fits_so_far:
         return f"fits so far, but was not run to its end. {record.caveats[0] if record.caveats else ''}".rstrip()
+    if record.outcome == "fits":
+        return f"does not run out, but {trial.shortfall}."
     verb = "still runs out of memory. It" if record.oom else f"gave {record.outcome}."
     return f"{verb} {labels.stop_label(record)}"
 

@@ -73,7 +73,7 @@ class _Search:
             trials = dict(zip(waiting, self._trials.each([(each.pop(0),) for each in waiting.values()]), strict=True))
             for name, trial in trials.items():
                 tried[name].append(trial)
-            waiting = {name: rest for name, rest in waiting.items() if rest and trials[name].record.outcome != "fits"}
+            waiting = {name: rest for name, rest in waiting.items() if rest and not _is_enough(trials[name])}
         return [trial for trials_of_one in tried.values() for trial in trials_of_one]
 
     def _together(self, candidates: Sequence[Candidate]) -> Trial:
@@ -124,6 +124,11 @@ class _Search:
         self._found.tried += [*smallest, *(trial for trial in tried if not trial.fits)]
         if not tried:
             self._found.not_run["A larger card"] = "No card in the table could hold even the refused request."
+
+
+def _is_enough(trial: Trial) -> bool:
+    """A stronger change would be cut short just the same."""
+    return trial.fits or trial.record.fits_so_far
 
 
 def _require_relief(candidate: Candidate, job: Job, missing: int) -> None:

@@ -10,6 +10,7 @@ from oombench.analyses.trials import CaseRun
 from oombench.catalogue.changes import as_changes
 from oombench.cell import Cell, Result
 from oombench.records.record import Record
+from oombench.verdicts.work import less_progress, shortfall
 
 # More than any card has, so that a run shows what the job needs.
 _NO_LIMIT = Change("no limit", {"card.memory": "1TiB"})
@@ -25,6 +26,8 @@ def settings_of(changes: Sequence[Change]) -> dict[str, Any]:
 class Trial:
     changes: Changes
     result: Result
+    shortfall: str | None = None
+    """What it left undone of the job."""
 
     @property
     def record(self) -> Record:
@@ -33,7 +36,7 @@ class Trial:
     @property
     def fits(self) -> bool:
         """Over the whole job."""
-        return self.record.outcome == "fits" and not self.record.fits_so_far
+        return self.record.outcome == "fits" and not (self.record.fits_so_far or self.shortfall)
 
     @property
     def title(self) -> str:
@@ -45,7 +48,7 @@ class Trial:
 
 
 class Trials:
-    """Runs one job with changes, each set of them once."""
+    """Runs one job with changes, each set of them once. The first run must be the one with none."""
 
     def __init__(self, run: CaseRun, stack: str) -> None:
         self._run, self._stack = run, stack
@@ -59,7 +62,7 @@ class Trials:
         results = self._run.bench.run_all(cells, more_follow=True) if cells else []
         for changes, result in zip(new, results, strict=True):
             self._keep(changes, result)
-        return [Trial(changes, self._results[self._key(changes)]) for changes in wanted]
+        return list(map(self._trial, wanted))
 
     def one(self, changes: Changes) -> Trial:
         return self.each([changes])[0]
@@ -75,7 +78,7 @@ class Trials:
     def need(self, changes: Changes) -> int | None:
         """The peak on a card without a limit."""
         trial = self.one((*changes, _NO_LIMIT))
-        return trial.record.peak_allocated_bytes if trial.record.outcome == "fits" else None
+        return trial.record.peak_allocated_bytes if trial.fits or trial.record.fits_so_far else None
 
     def job(self, trial: Trial) -> Job:
         return Job(self.cell(trial.changes).settings, trial.record)
@@ -83,6 +86,10 @@ class Trials:
     def cell(self, changes: Changes) -> Cell:
         """Raises UserError if they make no valid case."""
         return self._run.cell(self._stack, changes=as_changes(settings_of(changes)))
+
+    def _trial(self, changes: Changes) -> Trial:
+        before, result = self._results[self._key(())].record, self._results[self._key(changes)]
+        return Trial(changes, result, shortfall(result.record) or less_progress(before, result.record))
 
     def _keep(self, changes: Changes, result: Result) -> None:
         self._results[self._key(changes)] = result

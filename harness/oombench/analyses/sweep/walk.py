@@ -52,11 +52,12 @@ class Sweep:
 
     @property
     def is_unanswered(self) -> bool:
-        """Nothing could be compared, or the last release has no figures."""
+        """Nothing could be compared, a release did less work than the one before, or the last has no figures."""
         if not self.walked:
             return False
         compared = len(self.measured) - 1 - len(self.blind_spots)
-        return compared < 1 or not has_figures(self.attempts[self.walked[-1]][-1])
+        did_less = any(comparison.did_less for _, _, comparison in self.blind_spots)
+        return compared < 1 or did_less or not has_figures(self.attempts[self.walked[-1]][-1])
 
     def undone_by(self, rise: Change) -> Change | None:
         """The fall with which the package's own changes since then no longer add up to a rise."""

@@ -9,13 +9,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import events
-from ..protocol import DETAILED_STEPS, CardMemory, PhaseBegan, PhaseEnded
+from ..protocol import DETAILED_STEPS, SHAPES_KEPT, CardMemory, PhaseBegan, PhaseEnded
 from . import allocator
 from .ledger import books, cell_card
 from .sleeping import Sleepers
 
 _SECONDS_BETWEEN_LATE_PHASES = 0.5
-SHAPES_KEPT = 16
 _STATISTICS = ("allocated_bytes", "reserved_bytes")
 
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from .. import events
 from ..libraries.deepspeed import whole_size
-from ..protocol import DETAILED_STEPS, WorkDone
-from .meter import SHAPES_KEPT, Meter
+from ..protocol import DETAILED_STEPS, SHAPES_KEPT, WorkDone
+from .meter import Meter
 
 # A model may leave these unused: a tower's last layers, all of it without images, an expert that got no token.
 _OPTIONAL_PARTS = re.compile(r"vision|visual|image|multi_modal|cross_attn|audio|experts")

@@ -43,6 +43,8 @@ def coverage_label(run: Record | Run) -> str:
     if run.outcome not in MEASURED:
         return ""
     coverage = run.coverage
+    if run.oom and run.oom.caught and coverage and coverage.whole:
+        return "The whole job, less the work that was refused. That needs more."
     if run.oom:
         planned = f" of {coverage.steps_planned:,}" if coverage and coverage.steps_planned else ""
         when = f", in step {run.oom.step:,}{planned}" if run.oom.step else ""

@@ -95,7 +95,7 @@ def test_one_new_file_teaches_the_catalogue_the_stacks_and_the_importer_a_librar
 import json
 from oombench.catalogue.document import parse_document
 from oombench.catalogue.loading import case_from
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 from oombench.intake.drafting import draft_case
 from oombench.stacks.resolving import forgotten_by
 from pathlib import Path

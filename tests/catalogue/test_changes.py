@@ -1,7 +1,7 @@
 import pytest
 
 from oombench.catalogue.changes import settings_for, value_at
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 from oombench.errors import UserError
 from oombench.sizes import GiB
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from oombench.catalogue.document import parse_document
+from oombench.catalogue.errors import Mistake
 from oombench.catalogue.loading import case_from
-from oombench.catalogue.mistakes import Mistake
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 from oombench.catalogue.scripts import command_case
 from oombench.probe.libraries.deepspeed import filled_config
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 from oombench.catalogue.scripts import command_case
 from oombench.probe.libraries.swift import as_this_release_names
 

@@ -4,7 +4,7 @@ import pytest
 
 from oombench.catalogue.document import parse_document
 from oombench.catalogue.loading import case_from
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 
 
 @pytest.fixture

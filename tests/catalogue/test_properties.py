@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from oombench.catalogue.case import Case
 from oombench.catalogue.document import Unreadable, parse_document
+from oombench.catalogue.errors import Mistake
 from oombench.catalogue.loading import case_from
-from oombench.catalogue.mistakes import Mistake
-from oombench.catalogue.spellings import parse_date
+from oombench.catalogue.values import parse_date
 from oombench.sizes import format_size, parse_size
 
 EXAMPLES = [path.read_text(encoding="utf-8") for path in sorted((Path(__file__).parent / "examples").iterdir())]

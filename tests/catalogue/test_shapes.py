@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from oombench.catalogue.mistakes import Mistake
+from oombench.catalogue.errors import Mistake
 from oombench.catalogue.shapes import resolve_model, shipped_shapes
 from oombench.storage import shipped_cases
 

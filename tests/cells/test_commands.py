@@ -7,7 +7,7 @@ import pytest
 
 from commands import oombench
 from conftest import STACKS
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 from oombench.catalogue.programs import program_of
 from oombench.catalogue.scripts import command_case, models_in, script_case
 

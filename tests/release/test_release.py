@@ -8,7 +8,7 @@ import pytest
 import oombench
 from oombench.catalogue.changes import settings_for
 from oombench.catalogue.loading import load_case
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 from oombench.records.study_store import read_study
 from oombench.runner.describing import _stated
 from oombench.storage import digest

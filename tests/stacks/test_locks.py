@@ -3,7 +3,7 @@ import re
 from packaging.requirements import Requirement
 
 from oombench.catalogue.loading import find_cases
-from oombench.planning.locks import locks_needed
+from oombench.planning.stack_choice import locks_needed
 from oombench.stacks.dated import locks_folder, read_resolution
 from oombench.stacks.resolving import package_name
 

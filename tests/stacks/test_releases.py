@@ -1,4 +1,4 @@
-from oombench.stacks.releases import releases_downwards
+from oombench.stacks.resolving import releases_downwards
 from oombench.stacks.uv import Uv
 
 

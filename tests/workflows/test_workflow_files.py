@@ -16,7 +16,7 @@ from made_up import GPU, record, saved
 from made_up_studies import sweep_study
 from nights import Night, publish_stand_ins
 from oombench.catalogue.loading import find_cases
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 from oombench.records.study_store import save_study
 from tiny_index import commit, make_checkout, serving
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import Field, model_validator
 
 from oombench.catalogue.document import read_document
-from oombench.catalogue.fields import Count, Section, Size
-from oombench.catalogue.mistakes import Mistake, nearest
+from oombench.catalogue.errors import Mistake, nearest
+from oombench.catalogue.values import Count, Section, Size
 from oombench.sizes import GiB, MiB, format_size, parse_size
 from oombench.storage import shipped_cases
 

@@ -1,14 +1,66 @@
 """A case: one OOM report, with the stacks that it runs on and what to expect there."""
 
+import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import InvalidVersion, Version
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from oombench.catalogue.fields import Count, Date, ExactSize, Requirements, Section, Texts
-from oombench.catalogue.matrix import Matrix
+from oombench.catalogue.errors import Mistake
 from oombench.catalogue.settings import Settings
-from oombench.catalogue.spellings import library_value
+from oombench.catalogue.values import Count, Date, ExactSize, Requirements, Section, Texts, as_list, library_value
+
+_LAST = re.compile(r"last[ :]*([1-9][0-9]?)")
+
+
+def last_count(entry: str) -> int | None:
+    """The N of `last N`."""
+    match = _LAST.fullmatch(entry)
+    return int(match[1]) if match else None
+
+
+def is_source(entry: str) -> bool:
+    """Whether it is a git URL, a pull request or a folder."""
+    return "/" in entry
+
+
+def checked_entry(entry: str) -> str:
+    """Raises Mistake."""
+    if not (last_count(entry) or is_source(entry)):
+        try:
+            Version(entry)
+        except InvalidVersion:
+            raise Mistake(f"{entry!r} is not a version; write one like 0.22.2, `last 3` or a git URL") from None
+    return entry
+
+
+def checked_package(name: str) -> str:
+    """Raises Mistake."""
+    try:
+        return canonicalize_name(name, validate=True)
+    except InvalidName:
+        raise Mistake(f"{name!r} is not a package's name; write one like trl") from None
+
+
+Entries = Annotated[
+    list[Annotated[str, AfterValidator(checked_entry)]],
+    Field(min_length=1),
+    BeforeValidator(as_list, json_schema_input_type=list[str] | str),
+]
+
+
+class Matrix(Section):
+    """Versions to cross. Each cell is also judged against the one before it."""
+
+    stack: str | None = None
+    """The stack that the versions are laid over. The case's first, if unset."""
+    packages: dict[Annotated[str, AfterValidator(checked_package)], Entries] = {}
+    """For each package, its versions: numbers, `last N` for the newest releases, git URLs or folders."""
+    dates: Annotated[list[Date], BeforeValidator(as_list)] = []
+    """A row of dated stacks, in place of `stack`."""
+
 
 Expectation = Literal["fits", "oom"]
 

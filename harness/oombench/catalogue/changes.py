@@ -8,7 +8,7 @@ from typing import Any
 
 from oombench.catalogue.case import Case
 from oombench.catalogue.document import parse_document
-from oombench.catalogue.mistakes import Mistake, Unreadable, suggest
+from oombench.catalogue.errors import Mistake, Unreadable, suggest
 from oombench.catalogue.settings import Settings
 from oombench.catalogue.validation import suggest_setting, validate
 from oombench.errors import UserError

@@ -12,8 +12,8 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from oombench.catalogue.case import Case, StackEntry
-from oombench.catalogue.mistakes import Mistake, nearest
-from oombench.catalogue.needs import installed_by
+from oombench.catalogue.errors import Mistake, nearest
+from oombench.catalogue.packages import installed_by
 from oombench.catalogue.programs import Program, program_of
 from oombench.catalogue.settings import Settings
 from oombench.catalogue.validation import validate

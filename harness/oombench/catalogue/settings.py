@@ -1,12 +1,14 @@
 """The part of a case that decides what is run. Variants and `--set` change only this."""
 
+import re
 import shlex
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from oombench.catalogue.cards import Card, with_table_figures
-from oombench.catalogue.fields import Arguments, Count, ImageSizes, Requirements, Section, Size
+from oombench.catalogue.values import Arguments, Count, ImageSizes, Requirements, Section, Size
 from oombench.libraries import LOADERS, RECIPES
 
 if TYPE_CHECKING:
@@ -15,6 +17,42 @@ if TYPE_CHECKING:
 else:
     Recipe = Literal[tuple(sorted(RECIPES))]
     Loader = Literal[LOADERS]
+
+BEARING_ON_MEMORY = {
+    section: frozenset(names.split())
+    for section, names in {
+        "load": """device_map max_memory torch_dtype dtype load_in_4bit load_in_8bit attn_implementation use_cache
+            low_cpu_mem_usage max_seq_length use_gradient_checkpointing full_finetuning""",
+        "quantization": """load_in_4bit load_in_8bit bnb_4bit_quant_type bnb_4bit_use_double_quant
+            bnb_4bit_compute_dtype bnb_4bit_quant_storage llm_int8_threshold llm_int8_skip_modules
+            llm_int8_has_fp16_weight llm_int8_enable_fp32_cpu_offload""",
+        "lora": """r lora_alpha lora_dropout target_modules modules_to_save bias use_rslora use_dora layers_to_transform
+            use_gradient_checkpointing finetune_vision_layers finetune_language_layers finetune_attention_modules
+            finetune_mlp_modules""",
+        "training": """per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps fp16 bf16 tf32
+            optim gradient_checkpointing gradient_checkpointing_kwargs max_seq_length max_length max_prompt_length
+            max_completion_length num_generations padding_free learning_rate embedding_learning_rate max_grad_norm
+            neftune_noise_alpha label_smoothing_factor use_liger_kernel loss_type activation_offloading torch_compile
+            eval_accumulation_steps fp16_full_eval bf16_full_eval torch_empty_cache_steps beta
+            precompute_ref_log_probs""",
+        "generation": "max_new_tokens max_length num_beams num_return_sequences do_sample use_cache",
+        "merge": "save_method maximum_memory_usage safe_merge",
+    }.items()
+}
+WELL_KNOWN = BEARING_ON_MEMORY | {
+    "config": frozenset({"use_cache"}),
+    "training": BEARING_ON_MEMORY["training"] | {"max_steps"},
+}
+
+# These take nothing of the card, and would need an account, a package, a folder or the cores of the reporter's machine.
+_WITHOUT_BEARING = re.compile(
+    r"""report_to | (use_)?(wandb|swanlab|mlflow|comet|trackio|tensorboard)(_\w+)? | hf_mlflow_log_artifacts
+    | push_to_hub | hub_(model_id|strategy|private_repo|always_push|revision) | (\w\w_)?hub_token | hf_use_auth_token
+    | logging_dir | cache_dir | media_dir
+    | preprocessing_num_workers | dataset_num_proc | dataset_processes
+    | tokenizer_type | tokenizer_use_fast | use_fast_tokenizer""",
+    re.VERBOSE,
+)
 
 
 def _as_words(command: Any) -> Any:
@@ -105,3 +143,8 @@ class Settings(Section):
     @classmethod
     def _fill_card_from_table(cls, card: Any) -> Any:
         return with_table_figures(card)
+
+
+def keys_with_bearing(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a case's `framework` that reach the framework."""
+    return {key: value for key, value in keys.items() if not _WITHOUT_BEARING.fullmatch(key)}

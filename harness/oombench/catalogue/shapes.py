@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from oombench.catalogue.mistakes import Mistake, is_typo, nearest
+from oombench.catalogue.errors import Mistake, is_typo, nearest
 from oombench.storage import shipped_cases
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")

@@ -7,16 +7,17 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from oombench.catalogue.arguments import WELL_KNOWN, refuse_misspelt
 from oombench.catalogue.cards import Card
-from oombench.catalogue.case import Reported, StackEntry, Variant
-from oombench.catalogue.deepspeed import check_deepspeed
-from oombench.catalogue.front_ends import check_front_end
-from oombench.catalogue.matrix import Matrix
-from oombench.catalogue.mistakes import KeyPath, Mistake, suggest
-from oombench.catalogue.settings import Settings, StepData
+from oombench.catalogue.case import Matrix, Reported, StackEntry, Variant
+from oombench.catalogue.errors import KeyPath, Mistake, slip_of, suggest
+from oombench.catalogue.settings import (
+    WELL_KNOWN,
+    Settings,
+    StepData,
+)
 from oombench.catalogue.shapes import local_path, resolve_model
 from oombench.libraries import RECIPES
+from oombench.libraries.deepspeed import TRAINING_RECIPES
 
 S = TypeVar("S", bound=Settings)
 
@@ -41,6 +42,11 @@ _EXAMPLES = {
 }
 _WRONG_KIND = {"model_type", "dict_type", "list_type", "int_type", "bool_type", "string_type"}
 
+_HEEDED = ("model", "card", "recipe", "prequantized", "weights", "data", "framework", "deepspeed", "ranks", "requires",
+           "env")  # fmt: skip
+
+_DEEPSPEED_SECTIONS = ("zero_optimization", "bf16", "fp16", "optimizer", "scheduler")
+
 
 def validate(kind: type[S], given: dict[str, Any], base: Path) -> S:
     """Paths in `given` are relative to `base`. Raises Mistake."""
@@ -52,7 +58,7 @@ def validate(kind: type[S], given: dict[str, Any], base: Path) -> S:
     if settings.ranks and settings.ranks > settings.card.count:
         raise Mistake(f"{settings.ranks} ranks need a card each; set card.count to {settings.ranks}", "ranks")
     for section in WELL_KNOWN:
-        refuse_misspelt(section, getattr(settings, section) or {})
+        _refuse_misspelt(section, getattr(settings, section) or {})
     model = settings.model and resolve_model(settings.model, base)
     script = settings.script and _resolve_script(settings.script, base)
     workdir = settings.command and _resolve_workdir(settings.workdir or ".", base)
@@ -79,17 +85,17 @@ def _require_what_the_recipe_needs(settings: Settings) -> None:
     for key in ("script", "command"):
         if getattr(settings, key) and settings.recipe != key:
             raise Mistake(f"the recipe {settings.recipe!r} runs no {key}; add `recipe: {key}`", key)
-    if settings.framework and not (recipe.is_front_end or recipe.is_program):
+    if settings.framework and not (recipe.is_framework or recipe.is_program):
         raise Mistake(f"the recipe {settings.recipe!r} has no framework; move these keys to `training`", "framework")
-    if recipe.is_front_end:
-        check_front_end(settings)
+    if recipe.is_framework:
+        _check_framework(settings)
     steps = settings.data if isinstance(settings.data, list) else [settings.data]
     if recipe.is_program and any(step and step.images for step in steps):
         raise Mistake(
             "`data` can give a script or command only text; for images, have it load a local data set", "data"
         )
     if settings.deepspeed is not None:
-        check_deepspeed(settings)
+        _check_deepspeed(settings)
     if settings.command and settings.args:
         raise Mistake("`args` is only for a script; move these arguments into `command`", "args")
     by_trl = recipe.takes_lora and settings.loader == "transformers"
@@ -160,3 +166,63 @@ def _reworded(details: ErrorDetails, path: KeyPath, kind: type[Settings]) -> str
         example = _EXAMPLES.get(path[-1], f"{path[-1]}: {{key: value}}")
         return f"expected keys and values, not {value!r:.80}; write it like `{example}`"
     return f"{details['msg'].replace('Input', 'it', 1)}, not {value!r:.80}; correct the value"
+
+
+def _refuse_misspelt(section: str, arguments: dict[str, Any]) -> None:
+    """Finds now what the stack would find after gigabytes of downloads. Raises Mistake."""
+    for name in arguments:
+        if meant := slip_of(name, WELL_KNOWN[section]):
+            raise Mistake(f"unknown key {name!r}; did you mean {meant!r}?", section, name)
+
+
+def _check_framework(settings: Settings) -> None:
+    """Raises Mistake."""
+    name, keys = settings.recipe, settings.framework
+    for key, field in Settings.model_fields.items():
+        if key not in _HEEDED and getattr(settings, key) != field.default:
+            raise Mistake(f"the recipe {name!r} would ignore `{key}`; say it in {name}'s keys, under `framework`", key)
+    for key in keys:
+        if key in RECIPES[name].supplies:
+            raise Mistake(
+                f"oombench supplies the model, the data set and the output folder; remove `{key}`", "framework", key
+            )
+    steps = keys.get("max_steps", 1)
+    if type(steps) is not int or steps < 1:
+        raise Mistake(
+            f"{steps!r} is not a number of steps, which oombench needs to make the data; give 1 or more",
+            "framework",
+            "max_steps",
+        )
+    if "deepspeed" in keys and settings.deepspeed is not None:
+        raise Mistake(
+            "`deepspeed` is set both here and at the top of the case; remove one of them", "framework", "deepspeed"
+        )
+    if isinstance(file := keys.get("deepspeed"), str) and file.endswith(".json"):
+        raise Mistake(
+            f"a case cannot name a DeepSpeed file; copy the contents of {file} under the case's `deepspeed`",
+            "framework",
+            "deepspeed",
+        )
+
+
+def _check_deepspeed(settings: Settings) -> None:
+    """Raises Mistake."""
+    recipe, config = RECIPES[settings.recipe], settings.deepspeed or {}
+    if recipe.is_program and not recipe.is_framework:
+        raise Mistake(
+            "a script or command brings its own DeepSpeed config; remove this one, and pass it the file",
+            "deepspeed",
+        )
+    if settings.recipe not in TRAINING_RECIPES and not recipe.is_framework:
+        raise Mistake(f"the recipe {settings.recipe!r} does not train; remove `deepspeed`", "deepspeed")
+    if "deepspeed" in settings.training:
+        raise Mistake(
+            "`deepspeed` is set both here and at the top of the case; remove one of them", "training", "deepspeed"
+        )
+    if settings.card.count > 1 and not settings.ranks:
+        raise Mistake(f"DeepSpeed runs a process on each card; add `ranks: {settings.card.count}`", "deepspeed")
+    for name in _DEEPSPEED_SECTIONS:
+        if not isinstance(config.get(name, {}), dict):
+            raise Mistake(f"expected keys and values; write it like `{name}: {{key: value}}`", "deepspeed", name)
+    if (stage := config.get("zero_optimization", {}).get("stage", 0)) not in range(4):
+        raise Mistake(f"ZeRO has no stage {stage!r}; choose 0, 1, 2 or 3", "deepspeed", "zero_optimization", "stage")

@@ -10,7 +10,7 @@ from oombench.catalogue.cards import card_table
 from oombench.catalogue.case import Case
 from oombench.catalogue.changes import settings_for
 from oombench.catalogue.loading import case_files, find_cases, load_case
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 from oombench.catalogue.shapes import shape_config, shape_folder, shipped_shapes
 from oombench.cli.console import JsonOption, err, out, print_json
 from oombench.errors import ExitStatus, UserError

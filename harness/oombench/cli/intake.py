@@ -14,8 +14,8 @@ from oombench.intake.drafting import draft_case
 from oombench.intake.github import fetch_issue
 from oombench.intake.text import MAX_BYTES
 from oombench.intake.writing import as_yaml
-from oombench.stacks.releases import newest_release
 from oombench.stacks.request import InstallFailed, Unresolvable
+from oombench.stacks.resolving import newest_release
 from oombench.stacks.uv import Uv
 
 # Releases from 2022 to today have files for it.

@@ -8,7 +8,7 @@ from oombench.catalogue.loading import find_cases
 from oombench.cli.catalogue import CaseNames
 from oombench.cli.console import out, warn
 from oombench.errors import ExitStatus
-from oombench.planning.locks import locks_needed
+from oombench.planning.stack_choice import locks_needed
 from oombench.stacks.dated import locks_folder, read_resolution, write_lock
 from oombench.stacks.request import InstallFailed
 from oombench.stacks.uv import Uv

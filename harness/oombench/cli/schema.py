@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from oombench.catalogue.reference import reference_page
-from oombench.catalogue.schema import case_schema
+from oombench.catalogue.schema import case_schema, reference_page
 from oombench.cli.console import say
 from oombench.errors import UserError
 

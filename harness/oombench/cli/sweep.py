@@ -20,7 +20,7 @@ from oombench.analyses.wording import counted
 from oombench.api import run_options
 from oombench.catalogue.case import Case
 from oombench.catalogue.loading import find_cases
-from oombench.catalogue.spellings import parse_date
+from oombench.catalogue.values import parse_date
 from oombench.cli import options as shared
 from oombench.cli.asking import VariantName, one_stack, print_answer
 from oombench.cli.console import JsonOption, say

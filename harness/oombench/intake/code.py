@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from oombench.catalogue.arguments import BEARING_ON_MEMORY
+from oombench.catalogue.settings import BEARING_ON_MEMORY
 from oombench.intake.arguments import ALIASES, UNSUPPORTED
 from oombench.intake.claims import Claim, Evidence, Source
 from oombench.intake.options import Block, find_blocks, known_options

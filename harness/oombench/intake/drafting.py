@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from oombench.catalogue.document import parse_document
+from oombench.catalogue.errors import Mistake, Unreadable
 from oombench.catalogue.loading import case_from
-from oombench.catalogue.mistakes import Mistake, Unreadable
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 from oombench.errors import UserError
 from oombench.intake.arguments import TECHNIQUES
 from oombench.intake.claims import Claim, Evidence, Source

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from oombench.catalogue.mistakes import Mistake, nearest
+from oombench.catalogue.errors import Mistake, nearest
 from oombench.catalogue.shapes import resolve_model, shape_config, shipped_shapes
 from oombench.intake.claims import Claim, Evidence, Source
 from oombench.intake.text import spaced

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from oombench.catalogue.document import parse_document
-from oombench.catalogue.mistakes import Mistake, Unreadable
-from oombench.catalogue.spellings import library_value
+from oombench.catalogue.errors import Mistake, Unreadable
+from oombench.catalogue.values import library_value
 from oombench.intake.shell import Command, find_commands
 from oombench.intake.snippets import Unknown, Values, find_calls, find_mappings
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from oombench.catalogue.mistakes import Mistake
-from oombench.catalogue.spellings import parse_date
+from oombench.catalogue.errors import Mistake
+from oombench.catalogue.values import parse_date
 from oombench.intake.claims import Claim, Source
 from oombench.intake.text import flowed
 from oombench.sizes import parse_size

@@ -3,7 +3,7 @@
 import textwrap
 from typing import Any
 
-from oombench.catalogue.writing import WIDTH, case_text
+from oombench.catalogue.document import WIDTH, case_text
 from oombench.intake.drafting import Draft
 from oombench.sizes import GiB, MiB, parse_size
 

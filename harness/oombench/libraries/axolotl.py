@@ -1,6 +1,6 @@
 """axolotl."""
 
-from oombench.libraries.library import FRONT_END, Library, Recipe
+from oombench.libraries.library import FRAMEWORK, Library, Recipe
 
 _SUPPLIED = """base_model base_model_config tokenizer_config lora_model_dir datasets test_datasets pretraining_dataset
     dataset_prepared_path output_dir"""
@@ -12,7 +12,7 @@ LIBRARIES = (
         commands=("axolotl",),
         implies=("transformers", "datasets", "peft", "trl", "bitsandbytes"),
         options_imply=((r"flash_attention true|attn_implementation flash_attention_2", "flash-attn"),),
-        recipes={"axolotl": Recipe(FRONT_END, is_front_end=True, supplies=tuple(_SUPPLIED.split()))},
+        recipes={"axolotl": Recipe(FRAMEWORK, is_framework=True, supplies=tuple(_SUPPLIED.split()))},
         own_keys={
             "training.per_device_train_batch_size": "micro_batch_size",
             "training.per_device_eval_batch_size": "eval_batch_size",

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from oombench.libraries.library import Library, Unbuilt
+from oombench.libraries.library import Library, SourceOnly
 
 _SIGN = r"(--)?(use_)?flash_attention_2"
 
@@ -26,7 +26,7 @@ LIBRARIES = (
         imports=("flash_attn", "flash_attn_2_cuda"),
         used_by=_is_used,
         sign=_SIGN,
-        unbuilt=Unbuilt(
+        source_only=SourceOnly(
             requires=("torch", "einops"),
             folder="flash_attn",
             extensions={

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-FRONT_END = "programs.front_end_recipe:run_front_end"
+FRAMEWORK = "programs.front_end_recipe:run_front_end"
 """The entry of every framework's recipe."""
 TRAINERS_OWN_KEYS = {
     f"training.{name}": name
@@ -25,7 +25,7 @@ class Recipe:
     """Packages beside the library that offers it."""
     has_max_steps: bool = True
     """`max_steps`, in `training` or `framework`, says how many steps of its data it runs."""
-    is_front_end: bool = False
+    is_framework: bool = False
     """It is configured by the case's `framework`."""
     takes_lora: bool = False
     """Its trainer can add the adapters itself."""
@@ -34,7 +34,7 @@ class Recipe:
     sign_rank: int = 0
     """Where a report shows several recipes, the highest wins."""
     supplies: tuple[str, ...] = ()
-    """A front end's keys for the model, the data set and the output folder, which a case may not set."""
+    """A framework's keys for the model, the data set and the output folder, which a case may not set."""
 
     @property
     def is_program(self) -> bool:
@@ -43,7 +43,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Unbuilt:
+class SourceOnly:
     """How a stack gets a package that is published only as source, without compiling it."""
 
     requires: tuple[str, ...]
@@ -92,6 +92,6 @@ class Library:
     """For a library with a command: its key for one of a case's dotted keys, or its keys for each value of that."""
     options_imply: tuple[tuple[str, str], ...] = ()
     """A pattern for `key value` in its own options or config, in any case, and the package that this needs."""
-    unbuilt: Unbuilt | None = None
+    source_only: SourceOnly | None = None
     capped_by: str | None = None
     """A package whose extra of this one's name says which of its releases that package works with."""

@@ -1,6 +1,6 @@
 """LLaMA-Factory."""
 
-from oombench.libraries.library import FRONT_END, TRAINERS_OWN_KEYS, Library, Recipe
+from oombench.libraries.library import FRAMEWORK, TRAINERS_OWN_KEYS, Library, Recipe
 
 _SUPPLIED = "model_name_or_path adapter_name_or_path dataset eval_dataset dataset_dir tokenized_path output_dir"
 
@@ -22,7 +22,7 @@ LIBRARIES = (
             (r"use_badam true", "badam"),
             (r"use_adam_mini true", "adam-mini"),
         ),
-        recipes={"llamafactory": Recipe(FRONT_END, is_front_end=True, supplies=tuple(_SUPPLIED.split()))},
+        recipes={"llamafactory": Recipe(FRAMEWORK, is_framework=True, supplies=tuple(_SUPPLIED.split()))},
         own_keys={
             **TRAINERS_OWN_KEYS,
             "training.gradient_checkpointing": {True: {"disable_gradient_checkpointing": False}},

@@ -1,6 +1,6 @@
 """ms-swift."""
 
-from oombench.libraries.library import FRONT_END, TRAINERS_OWN_KEYS, Library, Recipe
+from oombench.libraries.library import FRAMEWORK, TRAINERS_OWN_KEYS, Library, Recipe
 
 _SUPPLIED = "model adapters dataset val_dataset cached_dataset cached_val_dataset output_dir"
 
@@ -17,7 +17,7 @@ LIBRARIES = (
             (r"tuner_backend unsloth", "unsloth"),
             (r"model \S*qwen\S*-vl\S*", "qwen-vl-utils"),
         ),
-        recipes={"swift": Recipe(FRONT_END, is_front_end=True, supplies=tuple(_SUPPLIED.split()))},
+        recipes={"swift": Recipe(FRAMEWORK, is_framework=True, supplies=tuple(_SUPPLIED.split()))},
         own_keys={
             **TRAINERS_OWN_KEYS,
             "training.max_length": "max_length",

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from oombench.catalogue.case import Case
+from oombench.catalogue.case import Case, Matrix, checked_entry, checked_package, is_source, last_count
 from oombench.catalogue.changes import folder_of
-from oombench.catalogue.matrix import Matrix, checked_entry, checked_package, is_source, last_count
-from oombench.catalogue.spellings import parse_date
+from oombench.catalogue.values import parse_date
 from oombench.errors import UserError
-from oombench.stacks.releases import releases_downwards
 from oombench.stacks.request import InstallFailed
+from oombench.stacks.resolving import releases_downwards
 from oombench.stacks.specs import GitSpec, parse_spec
 from oombench.stacks.uv import Uv, suitable_versions
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from oombench.catalogue.case import Case, Expectation
+from oombench.catalogue.case import Case, Expectation, Matrix
 from oombench.catalogue.changes import settings_for
-from oombench.catalogue.matrix import Matrix
 from oombench.catalogue.scripts import require_command
 from oombench.cell import Cell
 from oombench.errors import UserError

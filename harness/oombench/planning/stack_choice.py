@@ -1,19 +1,21 @@
-"""From `--stack` and `--with` to a request."""
+"""From `--stack` and `--with` to a request, and the lock files that a catalogue's requests need."""
 
 import difflib
 import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, time, timezone
 from pathlib import Path
 
 from oombench.catalogue.case import Case
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.changes import settings_for
+from oombench.catalogue.packages import libraries_for
 from oombench.catalogue.settings import Settings
 from oombench.errors import UserError
+from oombench.stacks.dated import lock_path
 from oombench.stacks.request import StackRequest
 from oombench.stacks.resolving import format_moment, package_name
 from oombench.stacks.specs import ReleaseSpec, parse_spec
@@ -82,3 +84,20 @@ def _checked_overlays(overlays: Sequence[str]) -> tuple[str, ...]:
         if count > 1:
             raise UserError(f"--with names {name} {count} times. Name it once, or compare versions with --matrix.")
     return tuple(spec.text for spec in specs)
+
+
+def locks_needed(cases: Iterable[Case]) -> dict[Path, StackRequest]:
+    """For every dated stack with every variant, since `--stack` can put any variant on any stack."""
+    now = datetime.now(timezone.utc)
+    requests = [
+        request_for(case, settings_for(case, variant), choice, (), now)
+        for case in cases
+        for choice in _dated_choices(case)
+        for variant in (None, *case.variants)
+    ]
+    return {lock_path(request): request for request in requests}
+
+
+def _dated_choices(case: Case) -> list[str]:
+    named = [name for name, stack in case.stacks.items() if stack.date]
+    return named + [date.isoformat() for date in (case.matrix.dates if case.matrix else ())]

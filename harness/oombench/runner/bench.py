@@ -249,7 +249,7 @@ def _prepare(cell: Cell, stack: Stack, device: Device, listener: Listener) -> tu
     shape = find_shape(settings.model, stack, listener)
     checkpoint = weightless_checkpoint(shape, settings.prequantized, stack, listener)
     kernels = hub_kernels_ready(checkpoint, stack, listener) if fetches_kernels else None
-    launch = FrontEndLaunch if RECIPES[settings.recipe].is_front_end else Launch
+    launch = FrontEndLaunch if RECIPES[settings.recipe].is_framework else Launch
     return launch(settings, stack, device, checkpoint, shape.is_vision, kernels), shape.digest
 
 

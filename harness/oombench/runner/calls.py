@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from oombench.catalogue.arguments import WELL_KNOWN
-from oombench.catalogue.settings import Settings
+from oombench.catalogue.settings import WELL_KNOWN, Settings
 from oombench.libraries import KNOWN
 from oombench.probe.protocol import OVERRIDDEN, Called
 from oombench.records.record import Call, Failure

@@ -25,7 +25,7 @@ from oombench.runner.process import Listener
 from oombench.sizes import MiB, format_size
 from oombench.stacks.inventory import library_path
 from oombench.stacks.request import Stack
-from oombench.stacks.unbuilt import unbuilt_in
+from oombench.stacks.source_only import unbuilt_in
 from oombench.storage import cache_root
 
 _FIELDS = "index,uuid,name,memory.total,compute_cap,driver_version"

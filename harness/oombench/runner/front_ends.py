@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from oombench.catalogue.front_ends import keys_with_bearing
+from oombench.catalogue.settings import keys_with_bearing
 from oombench.probe.protocol import Measure
 from oombench.runner.launching import Launch
 

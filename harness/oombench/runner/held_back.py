@@ -9,7 +9,7 @@ from oombench.catalogue.settings import Settings
 from oombench.runner.files.guarding import GUARD_FOLDER, Outcome, settle
 from oombench.runner.files.plan import Plan
 from oombench.runner.process import kept, scratch_folder
-from oombench.stacks.building import stacks_folder
+from oombench.stacks.environments import stacks_folder
 from oombench.stacks.request import Stack
 from oombench.storage import cache_root
 

@@ -52,7 +52,7 @@ class Launch:
 
     def _can_be_cloned(self) -> bool:
         """A real card's state is the driver's, and does not survive a fork."""
-        is_one_process = self.settings.ranks is None and not RECIPES[self.settings.recipe].is_front_end
+        is_one_process = self.settings.ranks is None and not RECIPES[self.settings.recipe].is_framework
         return self.device.kind == "virtual" and is_one_process
 
     def _template_key(self) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from oombench.sizes import format_size
-from oombench.stacks.building import claim, hold, read_contents, stacks_folder
+from oombench.stacks.environments import claim, hold, read_contents, stacks_folder
 from oombench.stacks.resolving import package_name
 from oombench.stacks.uv import Uv
 from oombench.storage import COMPLETE_MARKER, cache_root

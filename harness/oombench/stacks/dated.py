@@ -9,9 +9,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from oombench.libraries import KNOWN
-from oombench.stacks.releases import newest_release
 from oombench.stacks.request import InstallFailed, StackRequest, Unresolvable
-from oombench.stacks.resolving import Query, Resolution, format_moment, package_name, resolve
+from oombench.stacks.resolving import Query, Resolution, format_moment, newest_release, package_name, resolve
 from oombench.stacks.uv import Uv, find_python, suitable_versions
 from oombench.storage import cache_root, digest, shipped_cases, write_atomically
 

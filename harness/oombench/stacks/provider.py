@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 from oombench.records.record import Source, StackFacts
-from oombench.stacks.building import build_environment, hold, interpreter_of, is_installed_somewhere, stack_folder
 from oombench.stacks.cache import hold_cache, hold_to_budget, own_uv_cache
 from oombench.stacks.dated import resolve_dated
+from oombench.stacks.environments import build_environment, hold, interpreter_of, is_installed_somewhere, stack_folder
 from oombench.stacks.inventory import Inventory, take_inventory
-from oombench.stacks.overlaying import resolve_overlay
+from oombench.stacks.overlays import resolve_overlay
 from oombench.stacks.request import InstallFailed, Stack, StackRequest
 from oombench.stacks.resolving import Resolution
 from oombench.stacks.specs import ReleaseSpec, parse_spec

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from oombench.catalogue.matrix import checked_package
-from oombench.catalogue.spellings import parse_date
+from oombench.catalogue.case import checked_package
+from oombench.catalogue.values import parse_date
 from oombench.errors import UserError
 from oombench.stacks.checkouts import git
 from oombench.stacks.dated import resolve_dated
 from oombench.stacks.inventory import take_inventory
-from oombench.stacks.releases import Release, releases_downwards
 from oombench.stacks.request import InstallFailed, StackRequest
+from oombench.stacks.resolving import Release, releases_downwards
 from oombench.stacks.specs import GitSpec
 from oombench.stacks.uv import Uv
 

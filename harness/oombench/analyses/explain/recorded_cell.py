@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from oombench.catalogue.case import Case, StackEntry, Variant
+from oombench.catalogue.errors import Mistake
 from oombench.catalogue.loading import EVERYDAY
-from oombench.catalogue.mistakes import Mistake
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 from oombench.catalogue.settings import Settings
-from oombench.catalogue.spellings import quoted
 from oombench.catalogue.validation import validate
+from oombench.catalogue.values import quoted
 from oombench.cell import Cell
 from oombench.errors import UserError
 from oombench.planning.plan import NO_VARIANT

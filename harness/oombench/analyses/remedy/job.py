@@ -54,12 +54,12 @@ class Job:
         """The library whose own keys configure this job."""
         name = self.settings.recipe
         commands = {Path(word).name for word in program_of(self.settings).arguments} if self.settings.command else set()
-        is_front_end = RECIPES[name].is_front_end
+        is_framework = RECIPES[name].is_framework
         return next(
             (
                 each
                 for each in KNOWN.values()
-                if each.own_keys and ((is_front_end and name in each.recipes) or commands & set(each.commands))
+                if each.own_keys and ((is_framework and name in each.recipes) or commands & set(each.commands))
             ),
             None,
         )

@@ -19,7 +19,7 @@ from oombench.analyses.sweep.answer import (
 from oombench.analyses.sweep.changes import Change, has_figures
 from oombench.analyses.sweep.walk import Sweep
 from oombench.analyses.wording import FIGURE_HEADINGS, figure_cells, footnotes
-from oombench.catalogue.writing import case_text
+from oombench.catalogue.document import case_text
 from oombench.errors import UserError
 from oombench.libraries import KNOWN
 from oombench.records.record import Record

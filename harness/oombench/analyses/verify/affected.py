@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from oombench.catalogue.case import Case
-from oombench.catalogue.needs import libraries_for
+from oombench.catalogue.packages import libraries_for
 from oombench.errors import UserError
 from oombench.planning.stack_choice import request_for
 from oombench.stacks.dated import resolve_dated

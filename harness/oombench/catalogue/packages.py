@@ -9,15 +9,14 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from oombench.catalogue.front_ends import keys_with_bearing
 from oombench.catalogue.programs import Program, program_of
-from oombench.catalogue.settings import Settings
+from oombench.catalogue.settings import Settings, keys_with_bearing
 from oombench.catalogue.shapes import shape_config, shipped_shapes
 from oombench.libraries import KNOWN, RECIPES
 from oombench.libraries.library import Library
 
 _BY_IMPORT = {name: library.package for library in KNOWN.values() for name in library.imports}
-_FRONT_ENDS = {name for name, library in KNOWN.items() if any(each.is_front_end for each in library.recipes.values())}
+_FRAMEWORKS = {name for name, library in KNOWN.items() if any(each.is_framework for each in library.recipes.values())}
 
 
 def libraries_for(settings: Settings) -> tuple[str, ...]:
@@ -36,11 +35,11 @@ def libraries_for(settings: Settings) -> tuple[str, ...]:
 def _in_order(libraries: set[str]) -> tuple[str, ...]:
     """uv takes the newest of what it is asked for first. After torch, it would go back to one that caps nothing."""
     by_name = {each: canonicalize_name(Requirement(each).name) for each in sorted(libraries)}
-    first = [each for each, name in by_name.items() if name in _FRONT_ENDS]
-    has_front_end = bool(first)  # which drives such a package itself
+    first = [each for each, name in by_name.items() if name in _FRAMEWORKS]
+    has_framework = bool(first)  # which drives such a package itself
     for each, name in by_name.items():
         if name in KNOWN and (capping := KNOWN[name].capped_by):
-            is_capped = capping in by_name.values() and each == name and not has_front_end
+            is_capped = capping in by_name.values() and each == name and not has_framework
             first += [f"{capping}[{name}]", each] if is_capped else [each]
     return tuple(dict.fromkeys([*first, *by_name]))
 
@@ -55,7 +54,7 @@ def _of_settings(settings: Settings) -> Iterator[str]:
     steps = settings.data if isinstance(settings.data, list) else [settings.data]
     if any(step and step.images for step in steps) or _sees_images(settings.model):
         yield "torchvision"
-    if RECIPES[settings.recipe].is_front_end:
+    if RECIPES[settings.recipe].is_framework:
         yield from _of_framework(settings)
 
 

@@ -1,26 +1,31 @@
 """What has to differ from a stack once `--with` is laid over it."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+import zipfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from oombench.libraries import KNOWN
 from oombench.stacks.dated import read_resolution
-from oombench.stacks.inventory import Inventory
-from oombench.stacks.releases import newest_release
+from oombench.stacks.inventory import Installed, Inventory
 from oombench.stacks.request import StackRequest, Unresolvable
-from oombench.stacks.resolving import Query, Resolution, package_name, resolve
-from oombench.stacks.standins import real_version, write_standins
+from oombench.stacks.resolving import Query, Resolution, newest_release, package_name, resolve
 from oombench.stacks.uv import Uv
 from oombench.stacks.wheels import Wheel
 from oombench.storage import cache_root, digest, write_atomically
 
 # A release can need another that came out a little after it, so the cutoff is widened until it resolves.
 _DELAYS = (timedelta(hours=1), timedelta(days=2), timedelta(days=45))
+
+# A local version keeps uv from reading the index's metadata for the same release.
+_LOCAL = "+held"
 
 
 @dataclass(frozen=True)
@@ -131,3 +136,53 @@ def _same_release(version: str, installed: str | None) -> bool:
 
 def _replaces_checkout(base: Inventory, name: str, version: str) -> bool:
     return name in base.packages and base.packages[name].source is not None and "+" not in version
+
+
+def write_standins(base: Inventory, folder: Path, moving: Collection[str], named: Collection[str]) -> dict[str, str]:
+    """One for each package that is not `moving`, with no cap on those `named`. Returns their versions."""
+    versions, installed = {}, base.versions
+    for name, package in base.packages.items():
+        if name in moving:
+            continue
+        try:
+            version = Version(package.version)
+        except InvalidVersion:
+            continue
+        versions[name] = str(version) if version.local else f"{version}{_LOCAL}"
+        _write_wheel(folder, name, versions[name], list(_requirements_that_bind(package, installed, named)))
+    return versions
+
+
+def real_version(version: str) -> str:
+    return version.removesuffix(_LOCAL)
+
+
+def _requirements_that_bind(package: Installed, installed: Mapping[str, str], named: Collection[str]) -> Iterator[str]:
+    """What the stack already goes against, by a pin or by hand, must not move anything."""
+    for text in package.requires:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            continue
+        name = canonicalize_name(requirement.name)
+        if name not in installed and "extra" not in str(requirement.marker):
+            continue
+        if name in named or (name in installed and not _allows(requirement.specifier, installed[name])):
+            requirement.specifier = SpecifierSet()
+        requirement.url = None
+        yield str(requirement)
+
+
+def _allows(specifier: SpecifierSet, version: str) -> bool:
+    try:
+        return specifier.contains(version, prereleases=True)
+    except InvalidVersion:
+        return False
+
+
+def _write_wheel(folder: Path, name: str, version: str, requirements: list[str]) -> None:
+    stem = f"{name.replace('-', '_')}-{version}"
+    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    fields += [f"Requires-Dist: {requirement}" for requirement in requirements]
+    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(fields) + "\n")

@@ -17,16 +17,16 @@ from packaging.utils import canonicalize_name
 from oombench.libraries import KNOWN
 from oombench.stacks.uv import Uv
 
-_UNBUILT = {name: library.unbuilt for name, library in KNOWN.items() if library.unbuilt}
-_BACKEND = Path(__file__).with_name("unbuilt_backend.py")
+_SOURCE_ONLY = {name: library.source_only for name, library in KNOWN.items() if library.source_only}
+_BACKEND = Path(__file__).with_name("source_only_backend.py")
 
 
 @contextmanager
 def stated_dependencies() -> Iterator[str]:
     """An option for uv's resolver. uv merges a project's settings with the user's, whose indexes so still apply."""
     entries = [
-        f'[[tool.uv.dependency-metadata]]\nname = "{name}"\nrequires-dist = {json.dumps(unbuilt.requires)}\n'
-        for name, unbuilt in _UNBUILT.items()
+        f'[[tool.uv.dependency-metadata]]\nname = "{name}"\nrequires-dist = {json.dumps(source_only.requires)}\n'
+        for name, source_only in _SOURCE_ONLY.items()
     ]
     with tempfile.TemporaryDirectory(prefix="oombench-") as project:
         # As a workspace it ends uv's search, which could otherwise find a project above the temporary folder.
@@ -34,13 +34,13 @@ def stated_dependencies() -> Iterator[str]:
         yield f"--directory={project}"
 
 
-def is_unbuilt(requirement: str) -> bool:
+def is_source_only(requirement: str) -> bool:
     """A wheel that `--with` names is a real build."""
     parsed = Requirement(requirement)
-    return canonicalize_name(parsed.name) in _UNBUILT and not parsed.url
+    return canonicalize_name(parsed.name) in _SOURCE_ONLY and not parsed.url
 
 
-def install_unbuilt(uv: Uv, python: Path, requirement: str) -> None:
+def install_uncompiled(uv: Uv, python: Path, requirement: str) -> None:
     """uv fetches the source with the user's credentials, and finds our backend where it looks for setuptools'."""
     name = canonicalize_name(Requirement(requirement).name)
     with tempfile.TemporaryDirectory(prefix="oombench-") as scratch:
@@ -48,7 +48,7 @@ def install_unbuilt(uv: Uv, python: Path, requirement: str) -> None:
         package.mkdir()
         (package / "__init__.py").touch()
         shutil.copy(_BACKEND, package / "build_meta.py")
-        (package / "unbuilt.json").write_text(json.dumps(asdict(_UNBUILT[name])))
+        (package / "source_only.json").write_text(json.dumps(asdict(_SOURCE_ONLY[name])))
         # From uv's cache, this wheel would reach the user's own environments in place of a real build.
         options = ["--no-cache", "--no-deps", "--no-build-isolation", f"--no-binary={name}", "--link-mode=copy"]
         uv.run("pip", "install", *options, f"--python={python}", requirement, env={"PYTHONPATH": scratch})
@@ -56,7 +56,7 @@ def install_unbuilt(uv: Uv, python: Path, requirement: str) -> None:
 
 def unbuilt_in(folders: Sequence[Path]) -> list[str]:
     """The packages of which an interpreter with this search path would import a placeholder."""
-    return [name for name, unbuilt in _UNBUILT.items() if any(_is_placeholder(m, folders) for m in unbuilt.extensions)]
+    return [name for name, each in _SOURCE_ONLY.items() if any(_is_placeholder(m, folders) for m in each.extensions)]
 
 
 def _is_placeholder(module: str, folders: Sequence[Path]) -> bool:

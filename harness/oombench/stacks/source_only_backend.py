@@ -23,19 +23,19 @@ def __getattr__(name):
 
 
 def build_wheel(wheel_directory: str, *_: object, **__: object) -> str:
-    unbuilt = json.loads(Path(__file__).with_name("unbuilt.json").read_text())
+    source_only = json.loads(Path(__file__).with_name("source_only.json").read_text())
     release = email.message_from_bytes(Path("PKG-INFO").read_bytes())
     stem = f"{release['Name'].replace('-', '_')}-{release['Version']}"
     fields = ["Metadata-Version: 2.1", f"Name: {release['Name']}", f"Version: {release['Version']}"]
-    fields += [f"Requires-Dist: {requirement}" for requirement in unbuilt["requires"]]
+    fields += [f"Requires-Dist: {requirement}" for requirement in source_only["requires"]]
 
-    files = {str(file): file.read_bytes() for file in sorted(Path(unbuilt["folder"]).rglob("*.py"))}
-    for module, source in unbuilt["extensions"].items():
+    files = {str(file): file.read_bytes() for file in sorted(Path(source_only["folder"]).rglob("*.py"))}
+    for module, source in source_only["extensions"].items():
         if Path(source).is_file():
             files |= {f"{module}.py": _PLACEHOLDER.encode(), f"{module}.cpp": Path(source).read_bytes()}
     files[f"{stem}.dist-info/METADATA"] = "\n".join([*fields, ""]).encode()
     files[f"{stem}.dist-info/WHEEL"] = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-    files[f"{stem}.dist-info/top_level.txt"] = f"{unbuilt['folder']}\n".encode()
+    files[f"{stem}.dist-info/top_level.txt"] = f"{source_only['folder']}\n".encode()
     rows = [f"{name},sha256={_hash(contents)},{len(contents)}\n" for name, contents in files.items()]
     files[f"{stem}.dist-info/RECORD"] = "".join([*rows, f"{stem}.dist-info/RECORD,,\n"]).encode()
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from oombench.stacks.unbuilt import install_unbuilt, is_unbuilt
+from oombench.stacks.source_only import install_uncompiled, is_source_only
 from oombench.stacks.uv import Uv
 from oombench.storage import cache_root, digest, is_built
 
@@ -32,11 +32,11 @@ def build_environment(
 ) -> None:
     """`inherited` are another environment's folders, which come after this one's own packages."""
     uv.run("venv", "--no-project", "--allow-existing", f"--python={python}", folder)
-    if ready := [requirement for requirement in requirements if not is_unbuilt(requirement)]:
+    if ready := [requirement for requirement in requirements if not is_source_only(requirement)]:
         options = ["--no-deps", "--link-mode=hardlink", "--no-compile-bytecode", f"--python={interpreter_of(folder)}"]
         uv.run("pip", "install", *options, "--requirement=-", stdin="\n".join(ready))
-    for requirement in filter(is_unbuilt, requirements):
-        install_unbuilt(uv, interpreter_of(folder), requirement)
+    for requirement in filter(is_source_only, requirements):
+        install_uncompiled(uv, interpreter_of(folder), requirement)
     if inherited:
         [site_packages] = folder.glob("lib/python*/site-packages")
         # addsitedir also follows the base's own .pth files, through which editable installs are found.

@@ -100,7 +100,7 @@ from oombench.intake.drafting import draft_case
 from oombench.stacks.resolving import forgotten_by
 from pathlib import Path
 
-draft = draft_case(b'tuner-cli train Qwen/Qwen2.5-7B on a T4. tuner==1.2.0. CUDA out of memory.').case
+draft = draft_case(b'tuner-cli train Qwen/Qwen2.5-7B on a T4. tuner==1.2.0. CUDA out of memory.')
 case = case_from(parse_document(json.dumps(draft)), Path('draft.yaml'))
 print(json.dumps([case.recipe, case.stacks['reported'].pins, libraries_for(case), forgotten_by({'tuner': '1.2.0'})]))
 """

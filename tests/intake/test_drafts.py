@@ -12,8 +12,7 @@ import pytest
 from drafts import OOM, draft, values
 from oombench.catalogue.changes import settings_for, value_at
 from oombench.catalogue.loading import find_cases
-from oombench.intake.drafting import draft_case
-from oombench.intake.writing import as_yaml
+from oombench.intake.drafting import as_yaml, draft_case
 from oombench.sizes import GiB, MiB, parse_size
 
 REPORTS = {path.stem: path.read_text("utf-8") for path in sorted((Path(__file__).parent / "reports").iterdir())}

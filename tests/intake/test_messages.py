@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from oombench.intake.messages import find_oom
+from oombench.intake.oom import find_oom
 from oombench.intake.text import plain_text
 from oombench.sizes import GiB, MiB, format_size, parse_size
 

@@ -9,7 +9,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from drafts import OOM, draft
-from oombench.intake.options import find_blocks
+from oombench.intake.blocks import find_blocks
 from oombench.intake.text import plain_text
 
 FILES = sorted(file for folder in ("reports", "pasted") for file in Path(__file__).with_name(folder).glob("*.txt"))

@@ -5,9 +5,8 @@ import json
 import pytest
 
 from drafts import OOM, draft, values
-from oombench.intake.drafting import draft_case
+from oombench.intake.drafting import as_yaml, draft_case
 from oombench.intake.models import NO_MODEL
-from oombench.intake.writing import as_yaml
 from oombench.sizes import GiB, parse_size
 
 LLAMAFACTORY = "model_name_or_path: Qwen/Qwen2.5-7B\nfinetuning_type: lora\nper_device_train_batch_size: 1\n"

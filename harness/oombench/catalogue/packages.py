@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from oombench.catalogue.programs import Program, program_of
 from oombench.catalogue.settings import Settings, keys_with_bearing
-from oombench.catalogue.shapes import shape_config, shipped_shapes
+from oombench.catalogue.shapes import sees_images, shipped_shapes
 from oombench.libraries import KNOWN, RECIPES
 from oombench.libraries.library import Library
 
@@ -52,7 +52,7 @@ def _of_recipe(recipe: str) -> Iterator[str]:
 def _of_settings(settings: Settings) -> Iterator[str]:
     yield settings.loader
     steps = settings.data if isinstance(settings.data, list) else [settings.data]
-    if any(step and step.images for step in steps) or _sees_images(settings.model):
+    if any(step and step.images for step in steps) or sees_images(settings.model):
         yield "torchvision"
     if RECIPES[settings.recipe].is_framework:
         yield from _of_framework(settings)
@@ -75,10 +75,6 @@ def _of_options(library: Library, program: Program) -> Iterator[str]:
             yield package
 
 
-def _sees_images(model: str | None) -> bool:
-    return model is not None and "vision_config" in shape_config(model)
-
-
 def _of_program(program: Program) -> Iterator[str]:
     imports, words = program.imports, program.words
     yield from (_BY_IMPORT[module] for module in imports if module in _BY_IMPORT)
@@ -93,7 +89,7 @@ def _of_program(program: Program) -> Iterator[str]:
     # A package that is neither known nor imported is left out: it may take an hour to compile.
     named = (canonicalize_name(requirement.name) for requirement in installed_by(program))
     yield from (name for name in named if name.replace("-", "_") in imports or (name in KNOWN and KNOWN[name].imports))
-    if any(_sees_images(model) for model in words & shipped_shapes().keys()):
+    if any(sees_images(model) for model in words & shipped_shapes().keys()):
         yield "torchvision"
 
 

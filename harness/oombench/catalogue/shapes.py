@@ -30,6 +30,10 @@ def shape_config(model: str) -> dict[str, Any]:
     return _read_config(folder) if folder else {}
 
 
+def sees_images(model: str | None) -> bool:
+    return model is not None and "vision_config" in shape_config(model)
+
+
 def resolve_model(model: str, base: Path) -> str:
     """A shipped shape's name, a folder's absolute path, or a Hub id. Raises Mistake."""
     shapes = shipped_shapes()

@@ -16,7 +16,7 @@ from oombench.catalogue.settings import (
     StepData,
 )
 from oombench.catalogue.shapes import local_path, resolve_model
-from oombench.libraries import RECIPES
+from oombench.libraries import FRAMEWORKS, RECIPES
 from oombench.libraries.deepspeed import TRAINING_RECIPES
 
 S = TypeVar("S", bound=Settings)
@@ -182,7 +182,7 @@ def _check_framework(settings: Settings) -> None:
         if key not in _HEEDED and getattr(settings, key) != field.default:
             raise Mistake(f"the recipe {name!r} would ignore `{key}`; say it in {name}'s keys, under `framework`", key)
     for key in keys:
-        if key in RECIPES[name].supplies:
+        if key in FRAMEWORKS[name].supplied.split():
             raise Mistake(
                 f"oombench supplies the model, the data set and the output folder; remove `{key}`", "framework", key
             )

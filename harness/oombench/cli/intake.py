@@ -10,10 +10,9 @@ import typer
 
 from oombench.cli.console import JsonOption, say
 from oombench.errors import UserError
-from oombench.intake.drafting import draft_case
+from oombench.intake.drafting import as_yaml, draft_case
 from oombench.intake.github import fetch_issue
 from oombench.intake.text import MAX_BYTES
-from oombench.intake.writing import as_yaml
 from oombench.stacks.request import InstallFailed, Unresolvable
 from oombench.stacks.resolving import newest_release
 from oombench.stacks.uv import Uv
@@ -31,7 +30,7 @@ def import_report(
     """Draft a case from a pasted report. Code in it is parsed, never run."""
     content = _read(file)
     draft = draft_case(content) if offline else draft_case(content, _ReleaseDays())
-    text = json.dumps(draft.case, indent=1, ensure_ascii=False) + "\n" if as_json else as_yaml(draft)
+    text = json.dumps(draft, indent=1, ensure_ascii=False) + "\n" if as_json else as_yaml(draft)
     if out:
         _write_new(out, text)
         say(f"Wrote {out}. Check the guesses that it lists under `assumed`, then: oombench run {out}")

@@ -2,33 +2,31 @@
 
 import json
 import re
-from dataclasses import dataclass
+import textwrap
 from pathlib import Path
 from typing import Any
 
-from oombench.catalogue.document import parse_document
+from oombench.catalogue.document import WIDTH, case_text, parse_document
 from oombench.catalogue.errors import Mistake, Unreadable
 from oombench.catalogue.loading import case_from
 from oombench.catalogue.packages import libraries_for
 from oombench.errors import UserError
-from oombench.intake.arguments import TECHNIQUES
-from oombench.intake.claims import Claim, Evidence, Source
+from oombench.intake import unsloth
+from oombench.intake.blocks import find_blocks
+from oombench.intake.cards import choose_card, read_cards
 from oombench.intake.code import read_code
-from oombench.intake.dating import ReleaseDay, stack_of
-from oombench.intake.dialects import DIALECTS, find_dialect, without_other_dialects
-from oombench.intake.environment import card_claims, version_claims
-from oombench.intake.filling import fill_settings, has_bf16
-from oombench.intake.frameworks import fill_framework, read_framework
-from oombench.intake.hardware import choose_card
-from oombench.intake.launching import count_cards
-from oombench.intake.messages import OomMessage, find_oom
+from oombench.intake.defaults import fill_settings, has_bf16
+from oombench.intake.evidence import Evidence, Source
+from oombench.intake.frameworks import fill_framework, find_framework, read_framework, without_other_frameworks
 from oombench.intake.models import NO_MODEL, choose_model
-from oombench.intake.options import find_blocks
-from oombench.intake.places import traceback_claims
+from oombench.intake.oom import OomMessage, find_oom, read_traceback
+from oombench.intake.ranks import count_cards
 from oombench.intake.sharding import read_sharding, take_deepspeeds_batch
-from oombench.intake.statements import log_claims, prose_claims
+from oombench.intake.statements import read_log, read_prose
 from oombench.intake.text import decoded, plain_text, without_cut_line
-from oombench.sizes import GiB, MiB, format_size
+from oombench.intake.versions import ReleaseDay, read_versions, stack_of
+from oombench.libraries import BY_RECIPE, FRAMEWORKS
+from oombench.sizes import GiB, MiB, format_size, parse_size
 
 _KEYS = (
     *("title", "source", "model", "card", "ranks", "recipe", "loader", "prequantized", "load", "config"),
@@ -44,41 +42,52 @@ _LABELS = {
 _OFFLOADING = re.compile(r"""\.to\(["']cpu["'], non_blocking ?= ?True|pin_memory ?[=(]""")
 _WSL_PINNED_LIMIT = 210 * MiB
 
+_REMARKS = {"contradictions": "Contradictions and warnings", "questions": "Questions for the reporter"}
 
-@dataclass(frozen=True)
-class Draft:
-    case: dict[str, Any]
+# What changes memory much: how a sentence names it, and how a draft that has it shows that.
+_TECHNIQUES = {
+    "GaLore": (r"galore", r"galore"),
+    "BAdam": (r"badam", r"badam"),
+    "APOLLO": (r"apollo", r"apollo"),
+    "DoRA": (r"\bdora\b", r"dora"),
+    "Liger": (r"liger(?![ _-]?kernel version)", r"liger"),
+    "FlashAttention": (r"flash[ _-]?att(n|ention)(?![ _-]?(version|==|:? ?\d\.))", r"flash|fa2|unsloth"),
+    "unsloth": (r"unsloth(?!/)", r"unsloth"),
+    "vLLM": (r"vllm(?! version|:)", r"vllm|fast_inference"),
+    "DeepSpeed": (r"deepspeed(?! version|==|:? ?\d\.)|\bzero-?[123]", r"deepspeed"),
+    "FSDP": (r"fsdp", r"fsdp"),
+    "Megatron": (r"megatron", r"megatron"),
+    "sequence parallelism": (r"sequence[ -]parallel|序列并行", r"sequence_parallel"),
+    "AWQ or GPTQ": (r"\b(awq|gptq)\b", r"awq|gptq"),
+    "videos": (r"\bvideos?\b(?! ?(card|memory|ram))|视频", r"\bvideos\b"),
+}
+
+
+def draft_case(content: bytes, release_day: ReleaseDay = lambda package, version: None) -> dict[str, Any]:
     """A valid case, with sizes in bytes."""
-    left_out: list[str]
-    """The reporter's settings that it does not take."""
-
-
-def draft_case(content: bytes, release_day: ReleaseDay = lambda package, version: None) -> Draft:
     pasted = decoded(content)
     text, is_cut = without_cut_line(plain_text(pasted))
     evidence, oom = Evidence(), find_oom(text)
-    for read in (traceback_claims, log_claims, version_claims, card_claims, prose_claims):
-        evidence.add(read(text))
+    for read in (read_traceback, read_log, read_versions, unsloth.read_banner, read_cards, read_prose):
+        read(text, evidence)
     if logged := re.search(r"\b(20[2-9]\d-\d\d-\d\d)[ T]\d\d:\d\d", pasted):  # `text` has lost the loggers' prefixes
-        evidence.add([Claim("logged_on", logged[1], Source.LOG)])
+        evidence.note("logged_on", logged[1], Source.LOG)
     is_blank = not (oom or evidence.section("version") or evidence.section("gpu"))
     if is_cut:
-        evidence.add([Claim("is_cut", True, Source.TEXT)])
-        evidence.questions.append("What is the rest of the report? It ends in the middle of its code or its log.")
+        evidence.note("is_cut", True, Source.TEXT)
+        evidence.ask("What is the rest of the report? It ends in the middle of its code or its log.")
     _read_settings(pasted, text, oom, evidence)
     if is_blank and evidence.get("model") == NO_MODEL:
         raise UserError("found no OOM message, card, model or version in the report; paste its log and code as text")
-    case = _assemble(evidence, oom, release_day)
-    return Draft(case, case["left_out"])
+    return _assemble(evidence, oom, release_day)
 
 
 def _read_settings(pasted: str, text: str, oom: OomMessage | None, evidence: Evidence) -> None:
     card = choose_card(evidence, oom)
     blocks = find_blocks(text, has_bf16(card))
-    dialect = find_dialect(text, blocks)
-    blocks = without_other_dialects(blocks, dialect)
-    if dialect:
-        read_framework(text, blocks, dialect, evidence)
+    if framework := find_framework(text, blocks):
+        blocks = without_other_frameworks(blocks, framework)
+        read_framework(text, blocks, framework, evidence)
     else:
         read_code(text, evidence, has_bf16(card), blocks)
     choose_model(text, evidence)
@@ -88,8 +97,8 @@ def _read_settings(pasted: str, text: str, oom: OomMessage | None, evidence: Evi
     _describe_oom(text, oom, evidence)
     read_sharding(text, blocks, evidence)
     count_cards(pasted, text, blocks, evidence)
-    if dialect:
-        fill_framework(evidence, card, dialect)
+    if framework:
+        fill_framework(evidence, card, framework)
     else:
         take_deepspeeds_batch(evidence)
         fill_settings(evidence, card)
@@ -97,30 +106,30 @@ def _read_settings(pasted: str, text: str, oom: OomMessage | None, evidence: Evi
 
 def _describe_oom(text: str, oom: OomMessage | None, evidence: Evidence) -> None:
     if oom is None or (oom.requested is None and oom.kind == "device"):
-        evidence.questions.append("What is the whole error message, with its traceback?")
+        evidence.ask("What is the whole error message, with its traceback?")
     if oom is None:
         return
-    figures = {"reported.requested_bytes": oom.requested, "reported.allocated_bytes": oom.allocated}
-    evidence.add(Claim(key, size, Source.LOG) for key, size in figures.items() if size is not None)
+    evidence.note("reported.requested_bytes", oom.requested, Source.LOG)
+    evidence.note("reported.allocated_bytes", oom.allocated, Source.LOG)
     evidence.contradictions += [oom.remark] if oom.remark else []
     if oom.kind == "bare":
         _describe_bare_error(text, evidence)
     if oom.capacity and oom.allocated and oom.allocated > oom.capacity:
-        evidence.contradictions.append("More is allocated than the card has: Windows spills into host memory.")
+        evidence.warn("More is allocated than the card has: Windows spills into host memory.")
     if oom.capacity and oom.free is not None and oom.reserved is not None:
         elsewhere = oom.capacity - oom.free - oom.reserved
         if elsewhere > 2 * GiB:
-            evidence.questions.append(f"What else uses the card? {format_size(elsewhere)} is held outside PyTorch.")
+            evidence.ask(f"What else uses the card? {format_size(elsewhere)} is held outside PyTorch.")
 
 
 def _describe_bare_error(text: str, evidence: Evidence) -> None:
     on_wsl = evidence.get("platform") == "wsl"
-    if _OFFLOADING.search(text) or (on_wsl and evidence.get("loader") == "unsloth"):
+    if _OFFLOADING.search(text) or (on_wsl and unsloth.is_loader(evidence)):
         evidence.guess("reported.kind", "pinned")
         question = "How much host memory can be pinned?" if on_wsl else "Is this WSL2, which limits pinned memory?"
         evidence.guess("card.pinned_memory", _WSL_PINNED_LIMIT, question)
     else:
-        evidence.questions.append("Was the card full before the run? This error does not come from torch's allocator.")
+        evidence.ask("Was the card full before the run? This error does not come from torch's allocator.")
 
 
 def _assemble(evidence: Evidence, oom: OomMessage | None, release_day: ReleaseDay) -> dict[str, Any]:
@@ -142,14 +151,15 @@ def _assemble(evidence: Evidence, oom: OomMessage | None, release_day: ReleaseDa
 def _note_missing_techniques(case: dict[str, Any], evidence: Evidence) -> None:
     prose = evidence.get("prose", "")
     settings = json.dumps({key: value for key, value in case.items() if key not in ("title", "source", "reported")})
-    frameworks = {each.package: (rf"\b{each.name}\b", each.recipe) for each in DIALECTS if "framework" not in case}
+    unused = {} if "framework" in case else FRAMEWORKS
+    frameworks = {BY_RECIPE[recipe].package: (rf"\b{each.name}\b", recipe) for recipe, each in unused.items()}
     missing = [
         name
-        for name, (mention, sign) in (TECHNIQUES | frameworks).items()
+        for name, (mention, sign) in (_TECHNIQUES | frameworks).items()
         if re.search(mention, prose, re.IGNORECASE) and not re.search(sign, settings, re.IGNORECASE)
     ]
     if missing:
-        evidence.contradictions.append(f"The report mentions {', '.join(missing)}, which the draft runs without.")
+        evidence.warn(f"The report mentions {', '.join(missing)}, which the draft runs without.")
 
 
 def _valid_settings(evidence: Evidence) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -164,6 +174,37 @@ def _valid_settings(evidence: Evidence) -> tuple[dict[str, Any], tuple[str, ...]
             key = next((key for key in (".".join(path[:2]), *path[:1]) if evidence.get(key) is not None), None)
             if key is None:
                 raise UserError(f"cannot draft a case: {mistake}; write it by hand, as docs/cases.md shows") from None
-            evidence.questions.append(f"What is `{key}`? The report's value is not valid: {mistake}.")
+            evidence.ask(f"What is `{key}`? The report's value is not valid: {mistake}.")
             evidence.left_out.append(key)
             evidence.drop(key)
+
+
+def as_yaml(draft: dict[str, Any]) -> str:
+    """As a case file that a person will edit."""
+    comments = ["# A draft. The keys under `assumed` are guesses. List under `fitted` any that you tune to the report."]
+    for key, heading in _REMARKS.items():
+        if draft[key]:
+            comments += ["#", f"# {heading}:", *(_comment(remark, "# - ") for remark in draft[key])]
+    written = [key for key, value in draft.items() if (value or key == "fitted") and key not in _REMARKS]
+    case = {key: _with_units(key, draft[key]) for key in written}
+    return "\n".join([*comments, case_text(case)])
+
+
+def _comment(text: str, opening: str) -> str:
+    """Remarks quote the report, whose line breaks must not end the comment."""
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.fill(printable, WIDTH, initial_indent=opening, subsequent_indent="#   ")
+
+
+def _with_units(key: str, value: Any) -> Any:
+    if key not in ("card", "reported"):
+        return value
+    return {
+        name: _spelt(each) if name.endswith(("_bytes", "memory", "overhead")) else each for name, each in value.items()
+    }
+
+
+def _spelt(size: int) -> str | int:
+    """As the report wrote it, if that gives the same bytes."""
+    spellings = [f"{round(size / scale, 3):g}{unit}" for unit, scale in (("GiB", GiB), ("MiB", MiB)) if size >= scale]
+    return next((text for text in spellings if "e" not in text and parse_size(text) == size), size)

@@ -9,7 +9,7 @@ from typing import Any
 
 from oombench.catalogue.errors import Mistake, nearest
 from oombench.catalogue.shapes import resolve_model, shape_config, shipped_shapes
-from oombench.intake.claims import Claim, Evidence, Source
+from oombench.intake.evidence import Evidence, Source
 from oombench.intake.text import spaced
 
 ATTENTION = ("q_proj", "k_proj", "v_proj", "o_proj")
@@ -69,7 +69,7 @@ def choose_model(text: str, evidence: Evidence) -> None:
         source, written = Source.TEXT, mention
     name = _folder_name(written)
     if _PREQUANTIZED.search(name):
-        evidence.add([Claim("prequantized", True, source)])
+        evidence.note("prequantized", True, source)
     name, hub_id = _PREQUANTIZED.sub("", name), _as_hub_id(_PREQUANTIZED.sub("", written.rstrip("/")))
     inner = _NAME_IN_TEXT.search(spaced(name))
     if shapes := _shapes_named(hub_id or name):
@@ -80,7 +80,7 @@ def choose_model(text: str, evidence: Evidence) -> None:
         evidence.guess("model", shapes[0], f"Has {name or 'the model'} the shape of {shapes[0]}?")
     elif named := inner[0] if inner else name if re.search(r"(?i)\db\b", name) else mention or name:
         model = _as_hub_id(named) or _with_publisher(named)
-        evidence.questions.append(f"What is the Hub id of {named}? The draft has {model}, whose shape a run fetches.")
+        evidence.ask(f"What is the Hub id of {named}? The draft has {model}, whose shape a run fetches.")
         _take_id(model, Source.GUESS, evidence)
     elif shape := _shape_like_banner(evidence):
         evidence.guess("model", shape, f"Which model is it, by its Hub id? The banner fits the shape of {shape}.")
@@ -113,7 +113,7 @@ def _take_id(model: str, source: Source, evidence: Evidence) -> None:
         resolve_model(model, Path(__file__).parent)
     except Mistake:
         model, source = nearest(model, _shape_keys(), cutoff=0.85) or NO_MODEL, Source.GUESS
-        evidence.questions.append(f"How is the model's Hub id spelt? The draft has {model}.")
+        evidence.ask(f"How is the model's Hub id spelt? The draft has {model}.")
     evidence.replace("model", model, source)
 
 

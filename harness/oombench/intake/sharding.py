@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-from oombench.intake.claims import Claim, Evidence, Source
-from oombench.intake.options import Block, known_options
-from oombench.intake.screening import is_plain
+from oombench.intake.blocks import Block, first_options, is_plain
+from oombench.intake.evidence import Evidence, Source, as_count
 from oombench.intake.text import spaced
 
 LAUNCHERS_OPTIONS = frozenset(
@@ -48,26 +47,22 @@ def is_sharding_config(block: Block) -> bool:
 
 def read_sharding(text: str, blocks: list[Block], evidence: Evidence) -> None:
     """Settles `deepspeed`, or accelerate's variables for FSDP."""
-    options = dict(reversed(list(known_options(blocks))))
+    options, recipe = first_options(blocks), evidence.get("recipe")
     launch = next((block.values for block in blocks if "distributed_type" in block.values), {})
     named = evidence.get("deepspeed_file") or options.get("deepspeed")
-    own_fsdp = any(map(evidence.get, ("training.fsdp", "framework.fsdp", "framework.fsdp_config")))
+    own_fsdp = evidence.has("training.fsdp", "framework.fsdp", "framework.fsdp_config")
     if launch.get("mixed_precision") in ("bf16", "fp16"):
-        evidence.add([Claim("precision", launch["mixed_precision"], Source.CODE)])
+        evidence.note("precision", launch["mixed_precision"])
     if launch.get("distributed_type") == "FSDP" and not named:
         _take_fsdp(launch, evidence)
-    elif evidence.get("recipe") == "swift" and (preset := _SWIFT_PRESET.fullmatch(str(named))):
-        evidence.replace("framework.deepspeed", preset[1] + "_offload" * bool(preset[2]), Source.CODE)
+    elif recipe == "swift" and (preset := _SWIFT_PRESET.fullmatch(str(named))):
+        evidence.replace("framework.deepspeed", preset[1] + "_offload" * bool(preset[2]))
     elif whole := next((each for each in (named, *(b.values for b in blocks)) if _is_deepspeed_config(each)), None):
-        evidence.replace("deepspeed", _screened(whole, evidence), Source.CODE)
-        evidence.replace("deepspeed_batch", {name: whole.get(name) for name in _BATCH_KEYS}, Source.CODE)
+        evidence.replace("deepspeed", _screened(whole, evidence))
+        evidence.replace("deepspeed_batch", {name: whole.get(name) for name in _BATCH_KEYS})
     elif isinstance(plugin := launch.get("deepspeed_config"), dict) and "zero_stage" in plugin:
         _take_plugin(plugin, evidence)
-    elif (
-        evidence.get("framework.fsdp")
-        and evidence.get("recipe") == "axolotl"
-        and not evidence.get("framework.fsdp_config")
-    ):
+    elif recipe == "axolotl" and evidence.get("framework.fsdp") and not evidence.get("framework.fsdp_config"):
         _guess_fsdp(text, evidence)
     elif not own_fsdp:
         files = [named, options.get("config_file"), options.get("deepspeed_config_file")]
@@ -76,14 +71,13 @@ def read_sharding(text: str, blocks: list[Block], evidence: Evidence) -> None:
 
 def take_deepspeeds_batch(evidence: Evidence) -> None:
     """A number in DeepSpeed's config is what ran. A script's own `--batch_size` may mean the total."""
-    stated = [(evidence.get("deepspeed_batch") or {}).get(name) for name in _BATCH_KEYS]
-    total, each, accumulation = (value if type(value) is int and value > 0 else 0 for value in stated)
+    total, each, accumulation = (as_count(evidence.get("deepspeed_batch", {}).get(name)) for name in _BATCH_KEYS)
     if accumulation:
-        evidence.replace("training.gradient_accumulation_steps", accumulation, Source.CODE)
+        evidence.replace("training.gradient_accumulation_steps", accumulation)
     if total and accumulation and not each:
         each = total // (accumulation * evidence.get("ranks", 1))
     if each:
-        evidence.replace("training.per_device_train_batch_size", each, Source.CODE)
+        evidence.replace("training.per_device_train_batch_size", each)
 
 
 def _is_deepspeed_config(value: Any) -> bool:
@@ -102,7 +96,7 @@ def _screened(config: dict[str, Any], evidence: Evidence) -> dict[str, Any]:
     for name, offload in zero.items():
         if isinstance(offload, dict) and offload.get("device") == "nvme":
             offload["device"] = "cpu"
-            evidence.contradictions.append(f"`{name}` goes to NVMe, which is not imitated. The draft takes the host.")
+            evidence.warn(f"`{name}` goes to NVMe, which is not imitated. The draft takes the host.")
     return kept | {"zero_optimization": _with_own_sizes(zero)}
 
 
@@ -128,25 +122,23 @@ def _take_plugin(plugin: dict[str, Any], evidence: Evidence) -> None:
     for part in ("optimizer", "param"):
         if plugin.get(f"offload_{part}_device") in ("cpu", "nvme"):
             zero[f"offload_{part}"] = {"device": plugin[f"offload_{part}_device"]}
-    evidence.replace("deepspeed", _screened({"zero_optimization": zero}, evidence), Source.CODE)
+    evidence.replace("deepspeed", _screened({"zero_optimization": zero}, evidence))
     if zero["stage"] == 3 and plugin.get("zero3_init_flag") is False:
-        evidence.contradictions.append("`zero3_init_flag` is off, but the draft partitions the model as it loads.")
+        evidence.warn("`zero3_init_flag` is off, but the draft partitions the model as it loads.")
 
 
 def _take_fsdp(launch: dict[str, Any], evidence: Evidence, source: Source = Source.CODE) -> None:
     """`accelerate launch` hands its config to the ranks in variables."""
     config = launch["fsdp_config"] if isinstance(launch.get("fsdp_config"), dict) else {}
-    variables = {"ACCELERATE_USE_FSDP": "true"}
+    evidence.note("env.ACCELERATE_USE_FSDP", "true", source)
     for name, value in (_FSDP_DEFAULTS | config).items():
         if re.fullmatch(r"fsdp_[a-z_]+", name) and isinstance(value, str | int) and is_plain(value):
-            variables[_FSDP_VARIABLES.get(name, name.upper())] = (
-                str(value).lower() if type(value) is bool else str(value)
-            )
+            text = str(value).lower() if type(value) is bool else str(value)
+            evidence.note(f"env.{_FSDP_VARIABLES.get(name, name.upper())}", text, source)
         elif value is not None:
             evidence.left_out.append(f"fsdp_config.{name}")
     if launch.get("mixed_precision") in ("bf16", "fp16"):
-        variables["ACCELERATE_MIXED_PRECISION"] = launch["mixed_precision"]
-    evidence.add(Claim(f"env.{name}", value, source) for name, value in variables.items())
+        evidence.note("env.ACCELERATE_MIXED_PRECISION", launch["mixed_precision"], source)
 
 
 def _guess_from_names(text: str, files: list[str], is_named: bool, evidence: Evidence) -> None:
@@ -165,14 +157,14 @@ def _guess_from_names(text: str, files: list[str], is_named: bool, evidence: Evi
 
 
 def _guess_fsdp(text: str, evidence: Evidence) -> None:
-    evidence.questions.append("What is the whole FSDP config? The draft shards fully, layer by layer.")
+    evidence.ask("What is the whole FSDP config? The draft shards fully, layer by layer.")
     if evidence.get("recipe") == "axolotl":
         evidence.guess("framework.fsdp", ["full_shard", "auto_wrap"])
         evidence.guess("framework.fsdp_config", _FSDP_DEFAULTS | {"fsdp_use_orig_params": False})
     elif evidence.section("framework"):
         _take_fsdp({}, evidence, Source.GUESS)
     elif stated := re.search(r"full_shard[ ,]+auto_wrap(?: offload)?", text):
-        evidence.replace("training.fsdp", stated[0].replace(",", " "), Source.CODE)
+        evidence.replace("training.fsdp", stated[0].replace(",", " "))
     else:
         evidence.guess("training.fsdp", "full_shard auto_wrap")
 

@@ -26,13 +26,13 @@ class Unknown(Exception):
     """An expression whose value the paste does not give."""
 
 
-def find_calls(text: str, callee: str) -> Iterator[tuple[str, ast.Call]]:
-    """The calls of whatever the pattern `callee` matches, each with its name as written."""
+def find_calls(text: str, callee: str) -> Iterator[ast.Call]:
+    """The calls of whatever the pattern `callee` matches."""
     for match in itertools.islice(re.finditer(rf"(?<![\w])({callee})\(", text), _MOST_PIECES):
         if not _is_comment(text, match.start()):
             call, _ = _bracketed("f(" + text[match.end() : match.end() + _LONGEST])
             if isinstance(call, ast.Call):
-                yield match[1], call
+                yield call
 
 
 def find_mappings(text: str) -> Iterator[ast.expr]:
@@ -122,7 +122,7 @@ class Values:
             self._assigned.setdefault(match[1], []).append(match.end())
         self._defaults = {
             str(call.args[-1].value).lstrip("-").replace("-", "_"): keyword.value
-            for _, call in find_calls(text, "add_argument")
+            for call in find_calls(text, "add_argument")
             for keyword in call.keywords
             if keyword.arg == "default" and call.args and isinstance(call.args[-1], ast.Constant)
         }
@@ -130,6 +130,13 @@ class Values:
     def give(self, name: str, value: Any) -> None:
         """A value from the command line, which wins over the script's default."""
         self._known.setdefault(name, value)
+
+    def known(self, node: ast.expr) -> Any:
+        """The value, or `Unknown` itself."""
+        try:
+            return self.of(node)
+        except (Unknown, RecursionError):
+            return Unknown
 
     def of(self, node: ast.expr) -> Any:
         """Raises Unknown."""
@@ -173,10 +180,8 @@ class Values:
             case ast.Call(keywords=keywords):
                 pairs = [(keyword.arg, keyword.value) for keyword in keywords]
             case ast.Dict(keys=keys, values=values):
-                pairs = [
-                    (str(getattr(key, "value", "")) if key else None, each)
-                    for key, each in zip(keys, values, strict=True)
-                ]
+                names = [str(getattr(key, "value", "")) if key else None for key in keys]
+                pairs = list(zip(names, values, strict=True))
             case ast.Name(id=name) | ast.Attribute(attr=name) if depth:
                 return next(filter(None, (self.entries(each, depth - 1) for each in self._assigned_nodes(name))), {})
         entries: dict[str, ast.expr] = {}
@@ -196,17 +201,10 @@ class Values:
     def _remembered(self, name: str, nodes: list[ast.expr]) -> Any:
         if name not in self._known:
             self._known[name] = Unknown  # while it is being worked out, since `r = r` names itself
-            self._known[name] = next(self._known_values(nodes), Unknown)
+            self._known[name] = next((value for value in map(self.known, nodes) if value is not Unknown), Unknown)
         if self._known[name] is Unknown:
             raise Unknown
         return self._known[name]
-
-    def _known_values(self, nodes: list[ast.expr]) -> Iterator[Any]:
-        for node in nodes:
-            try:
-                yield self.of(node)
-            except (Unknown, RecursionError):
-                continue
 
     def _assigned_nodes(self, name: str) -> list[ast.expr]:
         if name not in self._nodes:

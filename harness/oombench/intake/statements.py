@@ -1,12 +1,13 @@
 """Settings that a log prints or that the reporter's sentences state."""
 
+import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from oombench.catalogue.errors import Mistake
 from oombench.catalogue.values import parse_date
-from oombench.intake.claims import Claim, Source
+from oombench.intake.evidence import Evidence, Source
 from oombench.intake.text import flowed
 from oombench.sizes import parse_size
 
@@ -41,7 +42,6 @@ def _gib(text: str) -> int:
 # Key, pattern, and what makes the value of its first group.
 _Form = tuple[str, str, Callable[[str], Any]]
 _IN_LOGS: tuple[_Form, ...] = (
-    ("loader", r"(Unsloth)(?: [\d.]+\w*)?: Fast \w+|Unsloth - 2x faster", lambda _: "unsloth"),
     ("architecture", r"Fast (\w+)(?: vision)? patching", str),
     ("training.per_device_train_batch_size", rf"batch size per device = {_NUMBER}", _count),
     ("training.gradient_accumulation_steps", rf"Gradient Accumulation steps = {_NUMBER}", _count),
@@ -51,7 +51,6 @@ _IN_LOGS: tuple[_Form, ...] = (
     ("parameters", rf"(?:all params: |Trainable parameters = [\d,]+ of ){_NUMBER}", _count),
     ("reported.peak_reserved_before_training_bytes", r"(\d{1,3}\.\d+) GB of memory reserved", _gib),
     ("layers", rf"patched {_NUMBER} layers", _count),
-    ("trains_embeddings", r"Unsloth: (Training|Casting) embed_tokens", bool),
     # A notebook's bar shows the step that is running.
     ("reported.step", rf"\[ ?{_NUMBER}/\d+ [\d:]+ < [\d:]+,", _count),
 )
@@ -118,25 +117,24 @@ _NOT_PROSE = re.compile(
 )
 
 
-def log_claims(text: str) -> Iterator[Claim]:
-    yield from _claims(_IN_LOGS, flowed(text), Source.LOG)
+def read_log(text: str, evidence: Evidence) -> None:
+    _read_forms(_IN_LOGS, flowed(text), Source.LOG, evidence)
     if done := _PROGRESS.findall(text):  # tqdm's bar shows the steps that are done
-        yield Claim("reported.step", int(done[-1]) + 1, Source.LOG)
+        evidence.note("reported.step", int(done[-1]) + 1, Source.LOG)
 
 
-def prose_claims(text: str) -> Iterator[Claim]:
+def read_prose(text: str, evidence: Evidence) -> None:
     title = _title(text)
     prose = flowed("\n".join([title or "", *(line for line in text.split("\n") if _is_prose(line))]))
-    yield Claim("prose", prose, Source.TEXT)
-    yield from _claims(_IN_PROSE, prose, Source.TEXT)
+    evidence.note("prose", prose, Source.TEXT)
+    _read_forms(_IN_PROSE, prose, Source.TEXT, evidence)
     # Of several lengths, the shorter ones are usually those that did fit.
     if lengths := {_length(one or other) for one, other in _SAMPLE_LENGTH.findall(prose)} - {0}:
-        yield Claim("data.tokens", max(lengths), Source.TEXT if len(lengths) == 1 else Source.GUESS)
+        evidence.note("data.tokens", max(lengths), Source.TEXT if len(lengths) == 1 else Source.GUESS)
     if first_line := re.match(r"(https?://\S{1,300})\n", text.lstrip()):
-        yield Claim("source", first_line[1], Source.TEXT)
-    if title:
-        yield Claim("title", title, Source.TEXT)
-    yield from _date_claims(flowed(text))
+        evidence.note("source", first_line[1], Source.TEXT)
+    evidence.note("title", title, Source.TEXT)
+    _read_dates(flowed(text), evidence)
 
 
 def _title(text: str) -> str | None:
@@ -155,20 +153,18 @@ def _is_prose(line: str) -> bool:
     return bool(_SENTENCE.match(line)) or not _NOT_PROSE.search(line)
 
 
-def _claims(forms: tuple[_Form, ...], text: str, source: Source) -> Iterator[Claim]:
+def _read_forms(forms: tuple[_Form, ...], text: str, source: Source, evidence: Evidence) -> None:
     for key, pattern, convert in forms:
         if match := re.search(pattern, text, re.IGNORECASE):
-            yield Claim(key, convert(match[match.lastindex] if match.lastindex else ""), source)
+            evidence.note(key, convert(match[match.lastindex] if match.lastindex else ""), source)
 
 
-def _date_claims(text: str) -> Iterator[Claim]:
+def _read_dates(text: str, evidence: Evidence) -> None:
     """A date that is said to be the report's, or else any."""
     labelled = re.findall(
         rf"(?:opened|commented|posted|reported|created(?:_?at)?|date)(?: this issue)?(?: on|:)? {_DATE}", text, re.I
     )
     for source, spellings in ((Source.TEXT, labelled), (Source.GUESS, re.findall(rf"(?<![\w/-]){_DATE}", text))):
         for spelling in spellings[:5]:
-            try:
-                yield Claim("date", parse_date(spelling), source)
-            except Mistake:
-                continue
+            with contextlib.suppress(Mistake):
+                evidence.note("date", parse_date(spelling), source)

@@ -1,9 +1,21 @@
 """axolotl."""
 
-from oombench.libraries.library import FRAMEWORK, Library, Recipe
+from datetime import date
 
-_SUPPLIED = """base_model base_model_config tokenizer_config lora_model_dir datasets test_datasets pretraining_dataset
-    dataset_prepared_path output_dir"""
+from oombench.libraries.library import FRAMEWORK_RECIPE, Framework, Library
+
+_FRAMEWORK = Framework(
+    supplied="""base_model base_model_config tokenizer_config lora_model_dir datasets test_datasets pretraining_dataset
+        dataset_prepared_path output_dir""",
+    telling="sample_packing lora_target_linear dataset_prepared_path base_model&sequence_len base_model&datasets",
+    command=r"axolotl train|axolotl\.cli\.train",
+    sign=r"/axolotl/(cli|core|train|utils)|(?i:axolotl-ai-cloud|OpenAccess-AI-Collective)/axolotl|\[axolotl\.",
+    name=r"axolotl",
+    tuning="adapter",
+    held_out="val_set_size",
+    oldest=("0.5.2", date(2024, 11, 20)),
+    required={"gradient_accumulation_steps": 1, "learning_rate": 0.0002},
+)
 
 LIBRARIES = (
     Library(
@@ -12,7 +24,8 @@ LIBRARIES = (
         commands=("axolotl",),
         implies=("transformers", "datasets", "peft", "trl", "bitsandbytes"),
         options_imply=((r"flash_attention true|attn_implementation flash_attention_2", "flash-attn"),),
-        recipes={"axolotl": Recipe(FRAMEWORK, is_framework=True, supplies=tuple(_SUPPLIED.split()))},
+        recipes={"axolotl": FRAMEWORK_RECIPE},
+        framework=_FRAMEWORK,
         own_keys={
             "training.per_device_train_batch_size": "micro_batch_size",
             "training.per_device_eval_batch_size": "eval_batch_size",
@@ -31,5 +44,9 @@ LIBRARIES = (
         },
         decides_memory=True,
         shown=10,
+        dates_reports=True,
+        release_months="""0.5.2=2024-11 0.6=2024-12 0.7=2025-02 0.8=2025-04 0.9=2025-04 0.10=2025-06 0.11=2025-07
+            0.12=2025-08 0.13.1=2026-01 0.14=2026-01 0.15=2026-03 0.16=2026-04 0.17=2026-06 0.18=2026-07
+            0.19=2026-09 0.20=2026-09 0.21=2026-10""",
     ),
 )

@@ -28,6 +28,6 @@ LIBRARIES = (
         undeclared=(("<0.42", "scipy"),),  # imported by its `functional`
         decides_memory=True,
         shown=5,
-        dates_reports=7,
+        dates_reports=True,
     ),
 )

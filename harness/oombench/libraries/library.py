@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any
 
-FRAMEWORK = "programs.front_end_recipe:run_front_end"
-"""The entry of every framework's recipe."""
 TRAINERS_OWN_KEYS = {
     f"training.{name}": name
     for name in """per_device_train_batch_size per_device_eval_batch_size gradient_accumulation_steps
@@ -33,13 +31,38 @@ class Recipe:
     """A pattern that shows it in a pasted report."""
     sign_rank: int = 0
     """Where a report shows several recipes, the highest wins."""
-    supplies: tuple[str, ...] = ()
-    """A framework's keys for the model, the data set and the output folder, which a case may not set."""
 
     @property
     def is_program(self) -> bool:
         """It runs somebody's own program, which may read any file and start any process."""
         return "model" not in self.needs
+
+
+FRAMEWORK_RECIPE = Recipe("programs.front_end_recipe:run_front_end", is_framework=True)
+
+
+@dataclass(frozen=True)
+class Framework:
+    """A library that trains from a configuration of its own. Keys are listed with spaces between them."""
+
+    supplied: str
+    """The keys for the model, the data set and the output folder, which a case may not set."""
+    telling: str
+    """The keys that only it has. Those joined by `&` count together."""
+    command: str
+    """A pattern for the words that start it."""
+    sign: str
+    """A pattern for its frames, its version or its issues' addresses."""
+    name: str
+    """A pattern for what people call it."""
+    tuning: str
+    """The key that chooses between adapters and full tuning."""
+    held_out: str
+    """The key for the share of the samples that is evaluated."""
+    oldest: tuple[str, date]
+    """The oldest release that its recipe runs, and a day on which that was the newest."""
+    required: Mapping[str, Any] = field(default_factory=dict)
+    """Keys without which it does not start."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +90,7 @@ class Library:
     sign: str | None = None
     """A name or an argument that needs it, in a program that does not import it."""
     recipes: Mapping[str, Recipe] = field(default_factory=dict)
+    framework: Framework | None = None
     is_loader: bool = False
     """A case may name it as its `loader`."""
 
@@ -82,10 +106,11 @@ class Library:
     shown: int = 0
     """Its place among the releases that describe a stack in reports; 0 for none."""
 
-    dates_reports: int = 0
-    """Its place among the packages whose version dates a report, which people update most often; 0 for none."""
+    dates_reports: bool = False
+    """People update it often, so its version dates a report."""
     release_months: str = ""
-    """Roughly when each minor release came out, for use without an index. Later ones take the last."""
+    """Roughly when each minor release came out, for use without an index. Later ones take the last.
+    A framework's development version is pinned to the next of these."""
     settings_signs: tuple[tuple[str, str, object], ...] = ()
     """A pattern in a pasted report, and the key and value that it shows."""
     own_keys: Mapping[str, str | Mapping[object, Mapping[str, object]]] = field(default_factory=dict)

@@ -1,8 +1,19 @@
 """LLaMA-Factory."""
 
-from oombench.libraries.library import FRAMEWORK, TRAINERS_OWN_KEYS, Library, Recipe
+from datetime import date
 
-_SUPPLIED = "model_name_or_path adapter_name_or_path dataset eval_dataset dataset_dir tokenized_path output_dir"
+from oombench.libraries.library import FRAMEWORK_RECIPE, TRAINERS_OWN_KEYS, Framework, Library
+
+_FRAMEWORK = Framework(
+    supplied="model_name_or_path adapter_name_or_path dataset eval_dataset dataset_dir tokenized_path output_dir",
+    telling="finetuning_type lora_target&template cutoff_len&stage cutoff_len&template stage&template",
+    command=r"(llamafactory-cli|lmf) train",
+    sign=r"(?i)/(llamafactory|llmtuner)/\w|llamafactory`? version|hiyouga/llama-?factory|llamafactory-cli",
+    name=r"llama[ _-]?factory",
+    tuning="finetuning_type",
+    held_out="val_size",
+    oldest=("0.8.0", date(2024, 6, 8)),
+)
 
 LIBRARIES = (
     Library(
@@ -22,7 +33,8 @@ LIBRARIES = (
             (r"use_badam true", "badam"),
             (r"use_adam_mini true", "adam-mini"),
         ),
-        recipes={"llamafactory": Recipe(FRAMEWORK, is_framework=True, supplies=tuple(_SUPPLIED.split()))},
+        recipes={"llamafactory": FRAMEWORK_RECIPE},
+        framework=_FRAMEWORK,
         own_keys={
             **TRAINERS_OWN_KEYS,
             "training.gradient_checkpointing": {True: {"disable_gradient_checkpointing": False}},
@@ -35,5 +47,8 @@ LIBRARIES = (
         },
         decides_memory=True,
         shown=8,
+        dates_reports=True,
+        release_months="""0.8.0=2024-06 0.8.1=2024-06 0.8.2=2024-06 0.8.3=2024-07 0.9.0=2024-09 0.9.1=2024-11
+            0.9.2=2025-03 0.9.3=2025-06 0.9.4=2025-12 0.9.5=2026-05""",
     ),
 )

@@ -12,7 +12,7 @@ LIBRARIES = (
         recipes={"merge": Recipe("recipes.inference:run_merge", needs=("model",), has_max_steps=False)},
         decides_memory=True,
         shown=4,
-        dates_reports=5,
+        dates_reports=True,
         settings_signs=(
             (r"prepare_model_for_(kbit|int8)_training\(", "prepare_for_kbit", True),
             (r"\bget_peft_model\(", "wraps_model_itself", True),

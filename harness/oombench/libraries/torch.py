@@ -25,7 +25,7 @@ LIBRARIES = (
         companions_lag=timedelta(days=30),
         decides_memory=True,
         shown=1,
-        dates_reports=8,
+        dates_reports=True,
         release_months="""1.13=2022-10 2.0=2023-03 2.1=2023-10 2.2=2024-01 2.3=2024-04 2.4=2024-07 2.5=2024-10
             2.6=2025-01 2.7=2025-04 2.8=2025-08 2.9=2025-10 2.10=2026-01""",
     ),

@@ -21,7 +21,7 @@ LIBRARIES = (
         is_loader=True,
         decides_memory=True,
         shown=2,
-        dates_reports=3,
+        dates_reports=True,
         release_months="""4.28=2023-04 4.29=2023-05 4.30=2023-06 4.31=2023-07 4.32=2023-08 4.33=2023-09 4.34=2023-10
             4.35=2023-11 4.36=2023-12 4.37=2024-01 4.38=2024-02 4.39=2024-03 4.40=2024-04 4.41=2024-05 4.42=2024-06
             4.43=2024-07 4.44=2024-08 4.45=2024-09 4.46=2024-10 4.47=2024-12 4.48=2025-01 4.49=2025-02 4.50=2025-03
@@ -34,7 +34,12 @@ LIBRARIES = (
         ),
     ),
     Library(
-        "accelerate", imports=("accelerate",), commands=("accelerate",), decides_memory=True, shown=3, dates_reports=6
+        "accelerate",
+        imports=("accelerate",),
+        commands=("accelerate",),
+        decides_memory=True,
+        shown=3,
+        dates_reports=True,
     ),
     Library("datasets", imports=("datasets",), decides_memory=True),
 )

@@ -36,6 +36,6 @@ LIBRARIES = (
         },
         decides_memory=True,
         shown=6,
-        dates_reports=4,
+        dates_reports=True,
     ),
 )

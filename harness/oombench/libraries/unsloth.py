@@ -14,12 +14,12 @@ LIBRARIES = (
         companions_lag=timedelta(hours=1),
         decides_memory=True,
         shown=7,
-        dates_reports=1,
+        dates_reports=True,
         settings_signs=(
             (r"Fast(Language|Vision)?Model\b|use_unsloth:? [Tt]rue", "loader", "unsloth"),
             (r"""use_gradient_checkpointing(: \w+)? ?= ?["']unsloth""", "loader", "unsloth"),
             (r"FastVisionModel\b", "vision", True),
         ),
     ),
-    Library("unsloth-zoo", decides_memory=True, dates_reports=2),
+    Library("unsloth-zoo", decides_memory=True, dates_reports=True),
 )

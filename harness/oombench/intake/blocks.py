@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+import shlex
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +12,6 @@ from typing import Any
 from oombench.catalogue.document import parse_document
 from oombench.catalogue.errors import Mistake, Unreadable
 from oombench.catalogue.values import library_value
-from oombench.intake.shell import Command, find_commands
 from oombench.intake.snippets import Unknown, Values, find_calls, find_mappings
 
 _MOST_ENTRIES = 1500
@@ -28,6 +28,19 @@ _CHILDREN = {
 }
 _ARGUMENT_CLASSES = r"(?:Train|Sft|RLHF)Arguments"  # ms-swift's
 
+_LONGEST = 20_000
+_MOST_COMMANDS = 40
+_FLAG = re.compile(r"--?[a-z][\w.-]{0,60}(?==|$)")
+_HAS_OPTION = re.compile(r"(?<!\S)--[a-z]\w|\b(?:llamafactory-cli|lmf|axolotl) train |\b(?:torchrun|deepspeed) \S+\.py")
+_IS_NO_TRAINING = re.compile(
+    r"\b(?:pip3?|conda|uv|apt|apt-get) +(?:install|add|create)|\b(?:docker|git) |SBATCH|vllm[ -]serve\b"
+)
+_VARIABLE = re.compile(r"""(?<![\w$-])([A-Za-z_]\w{0,60})=("[^"\n]{0,300}"|'[^'\n]{0,300}'|[^\s;]{1,300})""")
+_REFERENCE = re.compile(r"\$(?:(\w{1,60})|\{(\w{1,60})(?::?-([^}\s]{0,200}))?\})")
+_ENDS = {"|", "||", "&", "&&", ";", ">", ">>", "2>&1", "&>", "#"}
+
+_WORD = re.compile(r"(?!hf_|sk-)[\w ,=-]{0,200}|\w[\w.]{0,60}_proj|\d+\.\d+")
+
 
 @dataclass(frozen=True)
 class Block:
@@ -35,18 +48,15 @@ class Block:
 
     values: dict[str, Any]
     """`Unknown` where the paste names a setting but does not give its value."""
-    command: Command | None = None
+    command: str | None = None
+    """Of a command line, the words that belong to no option: variables, the program and what it starts."""
 
 
 def find_blocks(text: str, has_bf16: bool = True) -> list[Block]:
     values = Values(text, has_bf16)
-    nodes = [*find_mappings(text), *(call for _, call in find_calls(text, _ARGUMENT_CLASSES))]
-    commands = [
-        Block(_typed({name: _option_value(name, words) for name, words in command.options.items()}), command)
-        for command in find_commands(text)
-    ]
-    mappings = [{name: _value_of(node, values) for name, node in values.entries(each).items()} for each in nodes]
-    return [*commands, *(Block(_typed(each)) for each in (*mappings, *_yaml_blocks(text)))]
+    nodes = [*find_mappings(text), *find_calls(text, _ARGUMENT_CLASSES)]
+    mappings = [{name: values.known(node) for name, node in values.entries(each).items()} for each in nodes]
+    return [*_commands(text), *(Block(_typed(each)) for each in (*mappings, *_yaml_blocks(text)))]
 
 
 def known_options(blocks: list[Block]) -> Iterator[tuple[str, Any]]:
@@ -57,6 +67,10 @@ def known_options(blocks: list[Block]) -> Iterator[tuple[str, Any]]:
             modules = re.findall(r"\w[\w.-]*", str(value))
             value = "all-linear" if modules in (["all"], ["all-linear"]) else modules
         yield name, value
+
+
+def first_options(blocks: list[Block]) -> dict[str, Any]:
+    return dict(reversed(list(known_options(blocks))))
 
 
 def _typed(values: dict[str, Any]) -> dict[str, Any]:
@@ -73,13 +87,6 @@ def _typed_value(name: str, value: Any) -> Any:
     try:
         return library_value(name, value)
     except Mistake:  # somebody's own option may take values that the libraries' do not
-        return Unknown
-
-
-def _value_of(node: Any, values: Values) -> Any:
-    try:
-        return values.of(node)
-    except (Unknown, RecursionError):
         return Unknown
 
 
@@ -138,3 +145,69 @@ def _yaml_entries(text: str) -> Iterator[tuple[str, str]]:
             lines = [f"{' ' * depth}{name}: {rest}"]
     if name:
         yield name, textwrap.dedent("\n".join(lines))[:_LONGEST_ENTRY]
+
+
+def _commands(text: str) -> list[Block]:
+    variables = shell_variables(text)
+    lines = (line for line in _logical_lines(text) if _HAS_OPTION.search(line) and not _IS_NO_TRAINING.search(line))
+    return [_command(_expanded(line[:_LONGEST], variables)) for line in itertools.islice(lines, _MOST_COMMANDS)]
+
+
+def shell_variables(text: str) -> dict[str, str]:
+    """The first value of each, from any line that is no comment."""
+    variables: dict[str, str] = {}
+    for line in text.split("\n"):
+        for name, value in _VARIABLE.findall(line) if not line.lstrip().startswith("#") else ():
+            variables.setdefault(name, _expanded(value.strip("\"'`\\"), variables)[:300])
+    return variables
+
+
+def _expanded(line: str, variables: dict[str, str]) -> str:
+    return _REFERENCE.sub(lambda use: variables.get(use[1] or use[2]) or use[3] or use[0], line)
+
+
+def _logical_lines(text: str) -> Iterator[str]:
+    """Markdown eats backslashes, so a line that starts with an option goes on from the last as well."""
+    parts: list[str] = []
+    goes_on = False
+    for line in (line.strip() for line in text.split("\n")):
+        if not line or line.startswith("#"):
+            continue
+        if parts and (line.startswith("```") or not (goes_on or re.match(r"--[a-z]", line))):
+            yield " ".join(parts)
+            parts = []
+        line = re.sub(r" # .*", "", line).rstrip()
+        goes_on = line.endswith("\\")
+        parts.append(line.removesuffix("\\").replace("`", " "))
+    yield " ".join(parts)
+
+
+def _command(line: str) -> Block:
+    """Split as a shell would, and never run."""
+    try:
+        split = shlex.split(line.replace(" \\ ", " "))
+    except ValueError:  # cut off inside quotes, or a sentence with an apostrophe
+        split = [word.strip("\"'") for word in line.split()]
+    words: list[str] = []
+    options: dict[str, list[str]] = {}
+    current = words
+    for word in split:
+        if flag := _FLAG.match(word):
+            current = options[flag[0].lstrip("-").replace("-", "_")] = [word[flag.end() + 1 :]] if "=" in word else []
+        elif word in _ENDS or word.startswith((">", "2>")):
+            current = words
+        else:
+            # A launcher's last option is followed by the script.
+            (words if current and word.endswith(".py") else current).append(word.strip())
+    return Block(_typed({name: _option_value(name, given) for name, given in options.items()}), " ".join(words))
+
+
+def is_plain(value: Any, takes_words: bool = True) -> bool:
+    """Numbers and switches, or words with which no file, module or address can be named."""
+    if isinstance(value, dict):
+        return all(re.fullmatch(r"\w{0,80}", key) and is_plain(inner, takes_words) for key, inner in value.items())
+    if isinstance(value, list):
+        return all(is_plain(item, takes_words) for item in value)
+    if isinstance(value, str):
+        return takes_words and bool(_WORD.fullmatch(value)) and not value.startswith("-")
+    return value is not Unknown

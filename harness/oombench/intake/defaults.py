@@ -4,15 +4,15 @@ import math
 import re
 
 from oombench.catalogue.cards import Card
-from oombench.catalogue.shapes import shape_config
-from oombench.intake.claims import Claim, Evidence, Source
+from oombench.catalogue.shapes import sees_images
+from oombench.intake import unsloth
+from oombench.intake.evidence import Evidence, Source
 from oombench.intake.models import ATTENTION, EMBEDDINGS, PROJECTIONS, implied_rank, knows_layout
 from oombench.intake.text import spaced
+from oombench.libraries.deepspeed import TRAINING_RECIPES
 
-_TRAINING_RECIPES = ("trainer", "sft", "training-step", "dpo", "grpo")
 _LENGTH_KEYS = ("training.max_seq_length", "training.max_length", "load.max_seq_length", "length")
 _TRL_ONLY = ("max_seq_length", "max_length", "padding_free", "loss_type", "activation_offloading", "beta")
-_UNSLOTH_ONLY = re.compile(r"max_seq_length|use_gradient_checkpointing|finetun")
 _USUAL_TARGETS = (PROJECTIONS, (*PROJECTIONS, *EMBEDDINGS), ("q_proj", "v_proj"), ATTENTION)
 _USUAL_TOKENS = 2048
 _USUAL_PROMPT_TOKENS = 256
@@ -30,17 +30,17 @@ _MOST_STEPS = 10
 def fill_settings(evidence: Evidence, card: Card) -> None:
     if "github.com/unslothai/" in evidence.get("source", "") and not evidence.get("shows_loading"):
         evidence.guess("loader", "unsloth")
-    is_unsloth = evidence.get("loader") == "unsloth"
+    is_unsloth = unsloth.is_loader(evidence)
     recipe = evidence.get("method") or ("sft" if is_unsloth or evidence.get("names_trl") else "trainer")
     evidence.guess("recipe", recipe, "Can you share the code that trains the model?")
     if is_unsloth:
-        _fill_unsloth_loading(evidence)
+        unsloth.guess_loading(evidence)
     else:
         _fill_transformers_loading(evidence)
     _fill_lora(evidence, is_unsloth)
     if evidence.get("recipe") not in ("load", "merge"):
         _fill_data(evidence, is_unsloth)
-    if evidence.get("recipe") in _TRAINING_RECIPES:
+    if evidence.get("recipe") in TRAINING_RECIPES:
         _fill_training(evidence, card, is_unsloth)
         if not is_unsloth:
             _fill_preparation(evidence)
@@ -54,35 +54,21 @@ def has_bf16(card: Card) -> bool:
     return float(card.capability) >= 8
 
 
-def _fill_unsloth_loading(evidence: Evidence) -> None:
-    if evidence.get("bits") == 8 and not evidence.get("load.load_in_4bit") and not evidence.get("prequantized"):
-        evidence.guess("load.load_in_8bit", True)
-    if not any(evidence.get(key) for key in ("load.load_in_8bit", "load.full_finetuning")):
-        evidence.guess("load.load_in_4bit", True, None if evidence.get("prequantized") else "Is it loaded in 4 bits?")
-    if evidence.get("load.load_in_4bit"):
-        evidence.guess("prequantized", True)  # unsloth swaps a model that it knows for its own 4-bit copy
-    else:
-        evidence.drop("prequantized")
-
-
 def _fill_transformers_loading(evidence: Evidence) -> None:
     if evidence.get("lora.use_gradient_checkpointing"):  # a script's own option
-        evidence.add([Claim("training.gradient_checkpointing", True, Source.CODE)])
+        evidence.note("training.gradient_checkpointing", True)
         evidence.drop("lora.use_gradient_checkpointing")
-    for key in (f"{section}.{name}" for section in ("load", "lora") for name in evidence.section(section)):
-        if _UNSLOTH_ONLY.search(key):
-            _leave_out(key, evidence)
-    is_stated = any([evidence.section("quantization"), *(evidence.get(f"load.load_in_{bits}bit") for bits in (4, 8))])
+    for key in filter(unsloth.OWN_ARGUMENTS.search, evidence.keys_in("load", "lora")):
+        evidence.leave_out(key)
+    is_stated = evidence.section("quantization") or evidence.has("load.load_in_4bit", "load.load_in_8bit")
     # Where the title says plain LoRA, the text's QLoRA is what the reporter compares it with.
     title = spaced(evidence.get("title", "")).lower()
     is_plain = bool(re.search(r"\blora\b", title)) and not re.search(r"qlora|bit|int[48]|quant|量化", title)
-    is_stated = is_stated or (is_plain and evidence.source_of("bits") == Source.TEXT)
-    if not is_stated and not evidence.get("prequantized") and evidence.get("bits") in (4, 8):
+    is_compared = is_plain and evidence.source_of("bits") == Source.TEXT
+    if not (is_stated or is_compared or evidence.get("prequantized")) and evidence.get("bits") in (4, 8):
         evidence.guess(f"quantization.load_in_{evidence.get('bits')}bit", True, "What is the BitsAndBytesConfig?")
-    for bits in (4, 8):
-        # transformers refuses the argument beside a quantization config.
-        if evidence.section("quantization"):
-            evidence.drop(f"load.load_in_{bits}bit")
+    if evidence.section("quantization"):  # transformers refuses the arguments beside it
+        evidence.drop("load.load_in_4bit", "load.load_in_8bit")
     is_one_process = evidence.get("card.count", 1) > 1 and not evidence.get("ranks")
     if is_one_process and _is_quantized(evidence) and not evidence.get("shows_loading"):
         evidence.guess("load.device_map", "auto", "How is the model placed on the cards?")
@@ -92,12 +78,12 @@ def _fill_transformers_loading(evidence: Evidence) -> None:
 
 
 def _is_quantized(evidence: Evidence) -> bool:
-    keys = ("prequantized", *(f"{part}.load_in_{bits}bit" for part in ("load", "quantization") for bits in (4, 8)))
-    return any(map(evidence.get, keys))
+    switches = (f"{part}.load_in_{bits}bit" for part in ("load", "quantization") for bits in (4, 8))
+    return evidence.has("prequantized", *switches)
 
 
 def _fill_lora(evidence: Evidence, is_unsloth: bool) -> None:
-    trains = evidence.get("recipe") in _TRAINING_RECIPES
+    trains = evidence.get("recipe") in TRAINING_RECIPES
     must_have = (trains and _is_quantized(evidence)) or evidence.get("recipe") == "merge"
     if evidence.get("load.full_finetuning") or not (must_have or evidence.get("uses_lora") or evidence.section("lora")):
         return
@@ -107,15 +93,11 @@ def _fill_lora(evidence: Evidence, is_unsloth: bool) -> None:
         evidence.guess("lora.r", 16 if is_unsloth else 8, "What are the LoRA rank and target modules?")
     if not is_unsloth and (not is_shown or "lora.target_modules" in evidence.left_out):
         # peft's default, which a release has only for the models that it knew.
-        has_them = knows_layout(evidence.get("model"), PROJECTIONS) or "vision_config" in shape_config(
-            evidence.get("model")
-        )
+        model = evidence.get("model")
+        has_them = knows_layout(model, PROJECTIONS) or sees_images(model)
         evidence.guess("lora.target_modules", ["q_proj", "v_proj"] if has_them else "all-linear")
     if is_unsloth and trains and not is_shown:
-        if evidence.get("trains_embeddings"):
-            evidence.guess("lora.target_modules", [*PROJECTIONS, *EMBEDDINGS])
-        if "use_gradient_checkpointing" not in evidence.section("load"):
-            evidence.guess("lora.use_gradient_checkpointing", "unsloth")
+        unsloth.guess_adapters(evidence)
 
 
 def _fill_preparation(evidence: Evidence) -> None:
@@ -137,7 +119,7 @@ def _move_to_the_first_card(evidence: Evidence) -> None:
     placement = evidence.get("load.device_map")
     device = placement.get("") if isinstance(placement, dict) else placement
     if not evidence.get("card.count") and re.fullmatch(r"(cuda:)?[1-9]", str(device)):
-        evidence.replace("load.device_map", {"": 0}, Source.CODE)
+        evidence.replace("load.device_map", {"": 0})
 
 
 def _infer_rank(evidence: Evidence) -> None:
@@ -154,81 +136,74 @@ def _infer_rank(evidence: Evidence) -> None:
         evidence.guess("lora.r", rank)
         if stated_rank not in (None, rank):
             count = f"the log's {trainable:,} trainable parameters mean {rank}"
-            evidence.contradictions.append(f"The report says rank {stated_rank}, but {count}. The draft takes {rank}.")
+            evidence.warn(f"The report says rank {stated_rank}, but {count}. The draft takes {rank}.")
             evidence.replace("lora.r", rank, Source.GUESS)
     elif stated and knows_layout(model, candidates[0]):
-        evidence.contradictions.append(f"No rank gives the log's {trainable:,} trainable parameters on these modules.")
+        evidence.warn(f"No rank gives the log's {trainable:,} trainable parameters on these modules.")
 
 
 def _fill_data(evidence: Evidence, is_unsloth: bool) -> None:
-    limits = [limit for key in _LENGTH_KEYS if type(limit := evidence.get(key)) is int and limit > 0]
-    if fill_images(evidence, [stated] if (stated := evidence.get("data.tokens")) else []):
+    limit = min(filter(None, map(evidence.count, _LENGTH_KEYS)), default=None)
+    if fill_images(evidence, evidence.get("data.tokens")):
         return
     if evidence.get("recipe") == "grpo":  # its samples are the prompts alone
-        limit, stated = evidence.get("training.max_prompt_length"), evidence.get("prompt_length")
+        stated = evidence.get("prompt_length") or None
         evidence.drop("data.tokens")
-        evidence.add([Claim("data.tokens", stated, Source.TEXT)] if stated else [])
-        choose_tokens(evidence, [limit if type(limit) is int and limit > 0 else stated or _USUAL_PROMPT_TOKENS])
+        evidence.note("data.tokens", stated, Source.TEXT)
+        choose_tokens(evidence, evidence.count("training.max_prompt_length") or stated or _USUAL_PROMPT_TOKENS)
         if evidence.get("data.tokens") <= _LEAST_PROMPT_LIMIT:
-            _leave_out("training.max_prompt_length", evidence)  # it cuts nothing, and today's trl refuses it
+            evidence.leave_out("training.max_prompt_length")  # it cuts nothing, and today's trl refuses it
     else:
-        choose_tokens(evidence, limits)
+        choose_tokens(evidence, limit)
     # The libraries' own limits would cut the samples.
-    if evidence.get("recipe") in ("sft", "dpo") and not any(map(evidence.get, _LENGTH_KEYS[:2])):
+    if evidence.get("recipe") in ("sft", "dpo") and not evidence.has(*_LENGTH_KEYS[:2]):
         name = "max_seq_length" if evidence.get("recipe") == "sft" else "max_length"
-        evidence.guess(f"training.{name}", min(limits, default=evidence.get("data.tokens")))
+        evidence.guess(f"training.{name}", limit or evidence.get("data.tokens"))
     if is_unsloth:
-        evidence.guess("load.max_seq_length", min(limits, default=max(_USUAL_TOKENS, evidence.get("data.tokens"))))
+        evidence.guess("load.max_seq_length", limit or max(_USUAL_TOKENS, evidence.get("data.tokens")))
 
 
-def fill_images(evidence: Evidence, limits: list[int]) -> bool:
+def fill_images(evidence: Evidence, limit: int | None) -> bool:
     """Whether the samples have images. A model like Gemma 3 can see them, but is mostly trained on text."""
     model = evidence.get("model")
-    can_see = "vision_config" in shape_config(model)
     is_for_images = evidence.get("vision") or re.search(r"(?i)vl\b|vision|llava", model)
-    if not (is_for_images or (can_see and evidence.get("has_images"))):
+    if not (is_for_images or (sees_images(model) and evidence.get("has_images"))):
         return False
     if evidence.get("recipe") in ("dpo", "grpo", "axolotl"):
-        evidence.contradictions.append(
-            f"The recipe {evidence.get('recipe')} takes no images, so the draft has text alone."
-        )
+        evidence.warn(f"The recipe {evidence.get('recipe')} takes no images, so the draft has text alone.")
         return False
     if image := evidence.get("image"):
         evidence.replace("data.images", [image], Source.TEXT)
-    stated = evidence.get("pixels")
-    pixels = stated if type(stated) is int and stated > _PIXELS_A_TOKEN else _USUAL_PIXELS
-    side = math.isqrt(min([pixels, *(max(limit // 2, 1) * _PIXELS_A_TOKEN for limit in limits)]))
+    stated = evidence.count("pixels") or 0
+    pixels = stated if stated > _PIXELS_A_TOKEN else _USUAL_PIXELS
+    side = math.isqrt(min(pixels, max(limit // 2, 1) * _PIXELS_A_TOKEN) if limit else pixels)
     evidence.guess("data.images", [f"{side}x{side}"], "How large are the images, and how many has a sample?")
     # A length that a report states has the images' tokens in it. Only Qwen's models have a known number of them.
     taken = math.prod(map(int, evidence.get("data.images")[0].split("x"))) // _PIXELS_A_TOKEN * 11 // 10
-    room = min(limits) - taken - _TOKENS_BESIDE_IMAGES if limits and "qwen" in model.lower() else 0
+    room = limit - taken - _TOKENS_BESIDE_IMAGES if limit and "qwen" in model.lower() else 0
     evidence.drop("data.tokens")
     evidence.guess("data.tokens", max(room, _TOKENS_BESIDE_IMAGES), _HOW_LONG)
     return True
 
 
-def choose_tokens(evidence: Evidence, limits: list[int]) -> None:
-    if limits and evidence.get("data.tokens", 0) > min(limits):
-        evidence.replace("data.tokens", min(limits), Source.CODE)  # longer samples were cut to the limit
-    tokens = min(limits, default=_USUAL_TOKENS)
+def choose_tokens(evidence: Evidence, limit: int | None) -> None:
+    if limit and evidence.get("data.tokens", 0) > limit:
+        evidence.replace("data.tokens", limit)  # longer samples were cut to the limit
+    tokens = limit or _USUAL_TOKENS
     evidence.guess("data.tokens", tokens, f"{_HOW_LONG} The draft makes them all {tokens} long.")
 
 
 def steps_to_run(evidence: Evidence) -> int:
     step = evidence.get("reported.step", 1)
     if step >= _MOST_STEPS:
-        evidence.questions.append(
-            f"Are the samples of step {step} longer than the earlier ones? The draft stops sooner."
-        )
-    accumulation = evidence.get("framework.gradient_accumulation_steps")
-    is_slow = evidence.get("ranks") or (type(accumulation) is int and accumulation > 1)
+        evidence.ask(f"Are the samples of step {step} longer than the earlier ones? The draft stops sooner.")
+    is_slow = evidence.get("ranks") or (evidence.count("framework.gradient_accumulation_steps") or 1) > 1
     # The second step is the first with the optimizer's state.
     return max(2 if is_slow else _USUAL_STEPS, step + 1 if step < _MOST_STEPS else 0)
 
 
 def _fill_generation(evidence: Evidence) -> None:
-    total = evidence.get("generation.max_length")
-    if type(total) is not int or total <= evidence.get("data.tokens"):
+    if (evidence.count("generation.max_length") or 0) <= evidence.get("data.tokens"):
         evidence.drop("generation.max_length")
         evidence.guess("generation.max_new_tokens", _USUAL_NEW_TOKENS, "How many tokens are generated?")
 
@@ -242,7 +217,7 @@ def _fill_training(evidence: Evidence, card: Card, is_unsloth: bool) -> None:
         evidence.guess("training.per_device_train_batch_size", 1, "What is the batch size?")
         precision = evidence.get("precision") or ("bf16" if has_bf16(card) else "fp16")
         evidence.guess(f"training.{precision}", True, "What are the other training arguments?")
-        if precision == "bf16" and any(map(evidence.get, ("precision", "uses_lora", "ranks"))):
+        if precision == "bf16" and evidence.has("precision", "uses_lora", "ranks"):
             _guess_weights(evidence, is_unsloth)
         if is_unsloth:
             evidence.guess("training.optim", "adamw_8bit")
@@ -251,15 +226,15 @@ def _fill_training(evidence: Evidence, card: Card, is_unsloth: bool) -> None:
     elif has_bf16(card) and (evidence.get("training.bf16") or sets_its_own_precision):
         _guess_weights(evidence, is_unsloth, "In which dtype does the script load the model?")
     if evidence.get("training.bf16") and not has_bf16(card) and evidence.source_of("card.name") != Source.GUESS:
-        evidence.contradictions.append(f"The code asks for bf16, which the {card.product} does not have.")
-    evidence.replace("training.max_steps", steps_to_run(evidence), Source.CODE)
+        evidence.warn(f"The code asks for bf16, which the {card.product} does not have.")
+    evidence.replace("training.max_steps", steps_to_run(evidence))
     if evidence.get("recipe") == "grpo":
         _fill_group(evidence)
 
 
 def _guess_weights(evidence: Evidence, is_unsloth: bool, question: str | None = None) -> None:
     """Training scripts load in 16 bits. Older libraries would take 32, and run out before the reporter's job began."""
-    if not (is_unsloth or evidence.get("shows_loading") or evidence.get("load.dtype")):
+    if not (is_unsloth or evidence.has("shows_loading", "load.dtype")):
         evidence.guess("load.torch_dtype", "bfloat16", question)
 
 
@@ -280,14 +255,8 @@ def _drop_what_the_recipe_ignores(evidence: Evidence) -> None:
     recipe = evidence.get("recipe")
     for name in evidence.section("training"):
         if recipe in ("load", "merge", "generate") or (name in _TRL_ONLY and recipe not in ("sft", "dpo", "grpo")):
-            _leave_out(f"training.{name}", evidence)
+            evidence.leave_out(f"training.{name}")
     if recipe != "evaluate":
-        _leave_out("compute_metrics", evidence)
-    if recipe not in _TRAINING_RECIPES:
-        _leave_out("deepspeed", evidence)
-
-
-def _leave_out(key: str, evidence: Evidence) -> None:
-    if evidence.source_of(key) != Source.GUESS:
-        evidence.left_out.append(key)
-    evidence.drop(key)
+        evidence.leave_out("compute_metrics")
+    if recipe not in TRAINING_RECIPES:
+        evidence.leave_out("deepspeed")

@@ -160,7 +160,7 @@ def _is_plain(node: yaml.Node, pattern: str) -> bool:
 
 
 def _has_colon(key: yaml.Node) -> bool:
-    return _COLON.match(key.end_mark.buffer or "", key.end_mark.pointer) is not None
+    return _COLON.match(key.end_mark.buffer or "", key.end_mark.pointer or 0) is not None
 
 
 def joined_entries(node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from commands import oombench
+from guards import written
 
 STACKS = {
     "old": {"date": "2023-07-28", "pins": ["torch==2.0.1"]},
@@ -65,24 +66,24 @@ def run_cells(tmp_path):
 @pytest.fixture(scope="session")
 def python(tmp_path_factory):
     """The stack `new`. Finding it also shows that a script kept as a case runs in the case's folder."""
-    folder = tmp_path_factory.mktemp("case")
-    (folder / "where.py").write_text("import sys\nopen(sys.argv[1], 'w').write(sys.executable)")
+    folder, elsewhere = tmp_path_factory.mktemp("case"), tmp_path_factory.mktemp("elsewhere")
+    (folder / "where.py").write_text("import sys\nopen('where.yaml')\nopen(sys.argv[1], 'w').write(sys.executable)")
     case = {"recipe": "script", "script": "where.py", "args": ["answer"], "card": "t4"}
     case |= {"requires": ["transformers", "accelerate", "peft"], "stacks": {"new": STACKS["new"]}}
     (folder / "where.yaml").write_text(yaml.safe_dump(case))
-    ran = oombench("run", folder / "where.yaml", "--device", "virtual", cwd=tmp_path_factory.mktemp("elsewhere"))
+    ran = oombench("run", folder / "where.yaml", "--device", "virtual", cwd=elsewhere)
     assert ran.returncode == 0, ran.stderr
-    return (folder / "answer").read_text()
+    return (written(elsewhere) / "answer").read_text()
 
 
 @pytest.fixture
 def run_script(python, tmp_path):
     """Gives the finished command, with its one record as `record`."""
 
-    def run(text, *arguments):
+    def run(text, *arguments, inside=()):
         (tmp_path / "train.py").write_text(dedent(text))
         options = ["--card", "t4", "--stack", python, "--device", "virtual", "--json"]
-        ran = oombench("run", "train.py", *options, *arguments, cwd=tmp_path)
+        ran = oombench("run", "train.py", *options, *arguments, cwd=tmp_path, inside=inside)
         assert ran.stdout, ran.stderr
         (ran.record,) = json.loads(ran.stdout)
         return ran

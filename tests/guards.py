@@ -1,10 +1,7 @@
-"""Machines that allow each guard of the user's files, and files for it to guard."""
+"""Machines that forbid some system calls, and files for a program to leave alone."""
 
-import subprocess
+import os
 import sys
-import tempfile
-
-import pytest
 
 # Runs a command with some system calls forbidden, as a container does.
 FORBIDDING = """
@@ -17,42 +14,31 @@ prctl = ctypes.CDLL(None).prctl
 assert not prctl(38, 1, 0, 0, 0) and not prctl(22, 2, struct.pack("HP", len(code) + 1, ctypes.addressof(held)), 0, 0)
 os.execv(sys.argv[2], sys.argv[2:])
 """
-UNSHARE, SECCOMP = 272, 317
-WITHOUT_RIGHTS = ["unshare", "--map-user=1000", "--map-group=1000"]
-MACHINES = {
-    "overlay": [],
-    "overlay without rights": WITHOUT_RIGHTS,
-    "watch": [sys.executable, "-c", FORBIDDING, f"{UNSHARE}"],
-    "preloaded": [sys.executable, "-c", FORBIDDING, f"{UNSHARE},{SECCOMP}"],
-}
-OVERLAYS, REFUSERS = list(MACHINES)[:2], list(MACHINES)[2:]
+WITHOUT_NAMESPACES = [sys.executable, "-c", FORBIDDING, "165,272,308"]  # mount, unshare, setns
+WITHOUT_PTRACE = [sys.executable, "-c", FORBIDDING, "101"]
 THEIRS = "weeks of training"
 
 
-def machine(name):
-    trial = "mkdir u w l && mount -t overlay -o lowerdir=l,upperdir=u,workdir=w,userxattr overlay l"
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["unshare", "-rm", "sh", "-c", f"{trial}; made=$?; chmod -R u+rwx w; exit $made"]
-        if name in OVERLAYS and subprocess.run(command, cwd=folder, capture_output=True).returncode:
-            pytest.skip("no overlay in a user namespace here")
-    return MACHINES[name]
-
-
 def lay_out(folder, *names):
-    """Gives a function that says whether all are as they were."""
-    files = [folder / name for name in names]
-    for file in files:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(THEIRS)
+    """Writes those files. Gives a function that says whether all that is in the folder is still as it is now."""
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(THEIRS)
 
     def state():
-        return [
-            file.exists() and (file.read_text(), (now := file.stat()).st_ino, now.st_mode, now.st_mtime_ns)
-            for file in files
-        ]
+        paths = [path for path in folder.rglob("*") if path.relative_to(folder).parts[0] not in ("results", "train.py")]
+        return {
+            path: ((now := os.lstat(path)).st_mode, now.st_ctime_ns, path.is_file() and path.read_bytes())
+            for path in paths
+        }
 
     before = state()
     return lambda: state() == before
+
+
+def written(folder):
+    """The small new files of the last program that was run in `folder`."""
+    return max((folder / "results" / "logs").glob("*/*.written"), key=lambda kept: kept.stat().st_mtime_ns)
 
 
 def tree(folder):

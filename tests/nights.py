@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import psutil
 import yaml
@@ -49,6 +50,17 @@ class Night:
     def __init__(self, folder, env):
         self.folder, self.env = folder, env
         self._started = []
+
+    @property
+    def cache(self):
+        return Path(self.env["OOMBENCH_CACHE"], "oombench-cache")
+
+    @property
+    def shared(self):
+        """A folder in which a program's writes are real, so that it can give a sign while it runs."""
+        folder = self.cache / "compiled" / self.folder.name
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     def script(self, name, code, **fields):
         """Writes a case that runs `code`."""
@@ -95,10 +107,10 @@ class Night:
 
     def records(self):
         """Raises if one is not whole."""
-        return {path: read_record(path) for path in sorted((self.folder / "results").rglob("*.json"))}
+        return {path: read_record(path) for path in sorted((self.folder / "results").glob("*/*.json"))}
 
     def log(self, case):
-        [log] = (self.folder / "results" / "logs" / case).iterdir()
+        [log] = (self.folder / "results" / "logs" / case).glob("*.log")
         return log.read_text()
 
     def end(self):

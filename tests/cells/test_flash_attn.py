@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from conftest import STACKS
+from guards import written
 
 pytestmark = pytest.mark.cells
 
@@ -58,7 +59,9 @@ def test_each_call_takes_what_a_real_build_takes(run_program, tmp_path):
 
     assert record["outcome"] == "fits", record["failure"]
     # Written by the same program with a compiled flash-attn 2.8.3, as docs/flash-attn.md describes.
-    assert json.loads((tmp_path / "taken.json").read_text()) == json.loads(CALLS.with_suffix(".json").read_text())
+    assert json.loads((written(tmp_path) / "taken.json").read_text()) == json.loads(
+        CALLS.with_suffix(".json").read_text()
+    )
     assert not any("flash-attn" in caveat for caveat in record["caveats"])  # this release is in the calibration set
 
 
@@ -71,7 +74,7 @@ def test_older_releases_pad_ragged_batches_as_their_source_does(run_program, tmp
     record = run_program(OLD_TORCH | {"pins": ["torch==2.0.1", f"flash-attn=={release}"]}, "a100-80gb")
 
     assert record["outcome"] == "fits", record["failure"]
-    _, (_, backward_bytes, _) = json.loads((tmp_path / "taken.json").read_text())["ragged"]
+    _, (_, backward_bytes, _) = json.loads((written(tmp_path) / "taken.json").read_text())["ragged"]
     gradients = 3 * 2233 * 16 * 64 * 2
     assert backward_bytes == gradients + 4 * 16 * (64 * accumulated_rows + sums)
 

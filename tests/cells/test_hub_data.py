@@ -13,6 +13,7 @@ import pytest
 from commands import oombench
 from conftest import TINY_LLAMA
 from frameworks import options_for
+from guards import written
 from oombench.probe.programs.hub_data.naming import request_by_addresses
 from oombench.probe.protocol import DatasetRequest
 
@@ -100,7 +101,7 @@ def run(tmp_path, hub):
         ran = oombench("run", "train.py", "--card", "t4", *chosen, *options, "--", hub.owner, cwd=tmp_path)
         assert ran.stdout, ran.stderr
         [record] = json.loads(ran.stdout)
-        return record, json.loads((tmp_path / "got.json").read_text()) if record["outcome"] == "fits" else None
+        return record, json.loads((written(tmp_path) / "got.json").read_text()) if record["outcome"] == "fits" else None
 
     return run
 

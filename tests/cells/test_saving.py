@@ -1,18 +1,19 @@
 """The libraries' ways of saving work, take little disk, and leave the user's files alone."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from conftest import TINY_LLAMA
-from guards import lay_out, machine, tree
+from guards import WITHOUT_NAMESPACES, lay_out
 
 pytestmark = pytest.mark.cells
 PROGRAMS = Path(__file__).with_name("programs")
 
 
 def test_a_safe_save_and_other_names_leave_the_users_weights(run_script, tmp_path):
-    machine("overlay")
     intact = lay_out(tmp_path, "best/model.safetensors", "model.weights", "embeddings.npy", "trainer_state.json")
 
     ran = run_script(
@@ -22,10 +23,9 @@ def test_a_safe_save_and_other_names_leave_the_users_weights(run_script, tmp_pat
     assert (ran.record["outcome"], intact()) == ("fits", True), ran.stderr
     names = ["best/model.safetensors", "embeddings.npy", "model.weights", "trainer_state.json"]
     assert ran.record["held_back"] == [f"change to {name}" for name in names]
-    assert not list(tmp_path.glob("best.*"))
 
 
-def test_large_tensors_are_holes_and_ids_keep_their_values(run_script, tmp_path):
+def test_large_tensors_are_holes_and_ids_keep_their_values(run_script):
     ran = run_script("""
         import io, os, shutil, tempfile, torch
         import torch.distributed.checkpoint as dcp
@@ -60,16 +60,13 @@ def test_large_tensors_are_holes_and_ids_keep_their_values(run_script, tmp_path)
         assert state["epoch"] == 7
         torch.jit.save(torch.jit.trace(torch.nn.ReLU(), torch.ones(1)), "out/traced")
         torch.save(state["ids"], "out/legacy", _use_new_zipfile_serialization=False)
-        open("out/log", "w").close()
     """)
     assert ran.record["outcome"] == "fits", ran.stderr
-    assert tree(tmp_path / "out") == ["log"]
 
 
 def test_a_trainer_saves_rotates_and_reloads_checkpoints_beside_the_users(run_script, tmp_path):
-    machine("overlay")
     theirs = ["checkpoint-1/model.safetensors", "checkpoint-1/trainer_state.json", "trainer_state.json"]
-    intact = lay_out(tmp_path / "out", *theirs)
+    intact = lay_out(tmp_path, *(f"out/{name}" for name in theirs))
     ran = run_script(f"""
         import glob, os, tokenizers, transformers as t
         words = tokenizers.models.WordLevel({{f"word{{number}}": number for number in range(20_000)}}, "word0")
@@ -89,5 +86,26 @@ def test_a_trainer_saves_rotates_and_reloads_checkpoints_beside_the_users(run_sc
         t.AutoModelForCausalLM.from_pretrained("out")
     """)
     assert (ran.record["outcome"], intact()) == ("fits", True), ran.stderr
-    assert tree(tmp_path / "out") == sorted([*theirs, "checkpoint-1", "all_results.json", "train_results.json"])
-    assert {"removal of out/checkpoint-1", "new weights in out/checkpoint-24"} <= set(ran.record["held_back"])
+    assert {"removal of out/checkpoint-1", "new out/checkpoint-24"} <= set(ran.record["held_back"])
+
+
+MACHINES = pytest.mark.parametrize("machine", [[], WITHOUT_NAMESPACES], ids=["with namespaces", "without"])
+
+
+@MACHINES
+def test_a_database_that_the_program_logs_to_stays_whole(run_script, tmp_path, machine):
+    with closing(sqlite3.connect(tmp_path / "runs.db")) as database:
+        database.executescript("pragma journal_mode=wal; create table losses (step, loss, note)")
+    intact = lay_out(tmp_path)
+
+    ran = run_script((PROGRAMS / "logs_to_sqlite.py").read_text(), inside=machine)
+
+    assert (ran.record["outcome"], intact()) == ("fits", True), ran.stderr
+    assert "new runs.db-wal" in ran.record["held_back"]
+
+
+@MACHINES
+def test_a_marker_of_finished_work_does_not_make_the_next_run_fit(run_script, tmp_path, machine):
+    intact, program = lay_out(tmp_path), (PROGRAMS / "skips_finished_work.py").read_text()
+    outcomes = [run_script(program, "--", rows, inside=machine).record["outcome"] for rows in (100, 20000)]
+    assert (outcomes, intact()) == (["fits", "oom"], True)

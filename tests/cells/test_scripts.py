@@ -9,6 +9,7 @@ import pytest
 
 from commands import oombench
 from conftest import TINY_LLAMA
+from guards import written
 
 pytestmark = pytest.mark.cells
 
@@ -63,8 +64,8 @@ def test_it_runs_as_main_with_its_arguments_and_is_never_reused(python, tmp_path
         ran = oombench("run", "train.py", "--card", "t4", "--stack", python, "--", "--json", "a b", cwd=tmp_path)
     assert ran.returncode == 0
     assert "__main__ ['--json', 'a b'] beside" in ran.stdout
-    assert (tmp_path / "log").read_text() == "ran "  # the second run found a file of the user's
-    assert "change to log" in ran.stderr
+    assert (written(tmp_path) / "log").read_text() == "ran "
+    assert "new log" in ran.stderr
 
 
 @pytest.mark.parametrize(

@@ -12,13 +12,12 @@ import psutil
 import pytest
 import yaml
 
-from guards import lay_out, machine
 from nights import hear_ctrl_c, is_alive, wait_until
 from oombench.api import Harness, run_options
 from oombench.catalogue.loading import find_cases
 from oombench.planning.plan import plan_cell
 from oombench.runner.bench import Progress
-from oombench.runner.held_back import try_guards
+from oombench.storage import cache_root
 
 pytestmark = pytest.mark.cells
 
@@ -64,13 +63,6 @@ def trials(python, tmp_path):
         yield made
 
 
-@pytest.fixture
-def scripts(trials):
-    if why := try_guards().why_no_overlay:
-        pytest.skip(f"a script is cloned only under an overlay: {why}")
-    return trials
-
-
 def figures(record):
     spans = [span.model_dump(exclude={"seconds"}) for span in (*record.phases, *record.steps)]
     return record.outcome, record.cards, spans, record.oom, record.work, record.caveats
@@ -93,8 +85,8 @@ def test_a_recipes_later_trials_have_the_bytes_of_a_fresh_process(trials, tiny_c
     assert figures(cloned) == figures(trials.run(*changes, alone=True)[0])
 
 
-def test_a_clone_has_what_the_imports_took_of_the_card_and_collects_garbage_at_the_same_moments(scripts):
-    scripts.write(
+def test_a_clone_has_what_the_imports_took_of_the_card_and_collects_garbage_at_the_same_moments(trials):
+    trials.write(
         """
         import gc, torch
         counts = gc.get_count()
@@ -108,7 +100,7 @@ def test_a_clone_has_what_the_imports_took_of_the_card_and_collects_garbage_at_t
         """,
         library="import torch\nKEPT = torch.empty(2**26, device='cuda')",
     )
-    (_, first), (cloned, second), (fresh, alone) = scripts.run(), scripts.run(), scripts.run(alone=True)
+    (_, first), (cloned, second), (fresh, alone) = trials.run(), trials.run(), trials.run(alone=True)
 
     assert first["imported_in"] == second["imported_in"] != second["pid"]
     assert alone["imported_in"] == alone["pid"]
@@ -127,48 +119,53 @@ def test_a_clone_has_what_the_imports_took_of_the_card_and_collects_garbage_at_t
         ("args=[--other]", False),
     ],
 )
-def test_what_the_imports_could_have_read_takes_another_template(scripts, change, is_shared):
-    scripts.write("report()")
-    assert (scripts.run()[1]["imported_in"] == scripts.run(change)[1]["imported_in"]) == is_shared
+def test_what_the_imports_could_have_read_takes_another_template(trials, change, is_shared):
+    trials.write("report()")
+    assert (trials.run()[1]["imported_in"] == trials.run(change)[1]["imported_in"]) == is_shared
 
 
-def test_imports_that_run_a_backward_pass_are_shared_up_to_it(scripts):
+def test_imports_that_run_a_backward_pass_are_shared_up_to_it(trials):
     backward = "torch.ones(8, device='cuda', requires_grad=True).sum().backward()"
-    scripts.write(f"import torch\n{backward}\nreport()", library=f"import torch\n{backward}")
-    (_, first), (record, second) = scripts.run(), scripts.run()
+    trials.write(f"import torch\n{backward}\nreport()", library=f"import torch\n{backward}")
+    (_, first), (record, second) = trials.run(), trials.run()
     assert (record.outcome, second["imported_in"]) == ("fits", first["imported_in"])
 
 
-def test_an_edited_script_and_its_own_modules_are_read_again(scripts):
-    scripts.write("")
+def test_an_edited_script_and_its_own_modules_are_read_again(trials):
+    trials.write("")
     for text in ("a", "bb"):
-        (scripts.folder / "job.py").write_text(f"import json, os, library, own\n{REPORT}\nreport(text=own.TEXT)")
-        (scripts.folder / "own.py").write_text(f"TEXT = {text!r}")
-        assert scripts.run()[1]["text"] == text
-    scripts.write("report(text='edited')")
-    assert scripts.run()[1]["text"] == "edited"
+        (trials.folder / "job.py").write_text(f"import json, os, library, own\n{REPORT}\nreport(text=own.TEXT)")
+        (trials.folder / "own.py").write_text(f"TEXT = {text!r}")
+        assert trials.run()[1]["text"] == text
+    trials.write("report(text='edited')")
+    assert trials.run()[1]["text"] == "edited"
 
 
-def test_each_trial_finds_the_files_as_a_fresh_process_would(scripts):
-    scripts.write(
+def test_each_trial_finds_the_files_as_a_fresh_process_would(trials):
+    trials.write(
         """
         home = os.environ["HOME"]
-        report(data=open("data").read(), kept=open(home + "/kept").read(), left=os.path.exists(home + "/left"))
-        for name in ("data", home + "/kept", home + "/left"):
+        kept = [open(name).read() for name in (home + "/kept", "made/kept")]
+        report(data=open("data").read(), kept=kept, left=os.path.exists(home + "/left") or os.path.exists("left"))
+        for name in ("data", home + "/kept", home + "/left", "made/kept", "left"):
             open(name, "w").write("overwritten")
         os.system("echo overwritten > by-a-child")
         """,
-        library="open(os.environ['HOME'] + '/kept', 'w').write('at import')",
+        library="""
+        os.mkdir("made")
+        for folder in (os.environ["HOME"], "made"):
+            open(folder + "/kept", "w").write("at import")
+        """,
     )
-    (scripts.folder / "by-a-child").write_text("mine")
+    (trials.folder / "by-a-child").write_text("mine")
     seen = []
     for text in ("one", "two"):
-        (scripts.folder / "data").write_text(text)
-        record, found = scripts.run()
+        (trials.folder / "data").write_text(text)
+        record, found = trials.run()
         seen.append(found)
-        assert (found["data"], found["kept"], found["left"]) == (text, "at import", False)
-        assert record.held_back == ["change to by-a-child", "change to data"]
-        assert (scripts.folder / "data").read_text() == text
+        assert (found["data"], found["kept"], found["left"]) == (text, ["at import"] * 2, False)
+        assert record.held_back == ["change to by-a-child", "change to data", "new left", "new made"]
+        assert (trials.folder / "data").read_text() == text
     assert seen[0]["imported_in"] == seen[1]["imported_in"]
 
 
@@ -179,17 +176,16 @@ def test_each_trial_finds_the_files_as_a_fresh_process_would(scripts):
         "import subprocess\nHELPER = subprocess.Popen(['sleep', '600'])",
         "DATA = open('data')",
         "import mmap\nSHARED = mmap.mmap(-1, 4096)",
-        "open('made', 'x').close()",
         "open('data', 'w').close()",
     ],
 )
-def test_imports_that_a_clone_could_not_take_over_get_a_fresh_process(scripts, library):
-    scripts.write("report()", library)
-    (scripts.folder / "data").write_text("mine")
-    record, seen = scripts.run()
+def test_imports_that_a_clone_could_not_take_over_get_a_fresh_process(trials, library):
+    trials.write("report()", library)
+    (trials.folder / "data").write_text("mine")
+    record, seen = trials.run()
 
     assert (record.outcome, seen["imported_in"]) == ("fits", seen["pid"])
-    assert (scripts.folder / "data").read_text() == "mine"
+    assert (trials.folder / "data").read_text() == "mine"
     assert templates() == []
 
 
@@ -205,22 +201,22 @@ while not os.path.exists("daemon"):
 """
 
 
-def test_a_crash_leaves_only_the_template_and_a_timeout_nothing(scripts):
-    scripts.write(LEAVES_A_DAEMON + "os.remove('daemon')\ntime.sleep(600) if os.path.exists('hang') else os.abort()")
-    crashed, seen = scripts.run()
+def test_a_crash_leaves_only_the_template_and_a_timeout_nothing(trials):
+    trials.write(LEAVES_A_DAEMON + "os.remove('daemon')\ntime.sleep(600) if os.path.exists('hang') else os.abort()")
+    crashed, seen = trials.run()
     assert (crashed.outcome, crashed.script_status) == ("error", -signal.SIGABRT)
     assert [each.pid for each in templates()] == [seen["imported_in"]]
 
-    (scripts.folder / "hang").touch()
-    scripts.harness.bench.options = replace(scripts.harness.bench.options, timeout=3)
-    assert scripts.run()[0].outcome == "timeout"
+    (trials.folder / "hang").touch()
+    trials.harness.bench.options = replace(trials.harness.bench.options, timeout=3)
+    assert trials.run()[0].outcome == "timeout"
     assert templates() == []
 
 
-def test_a_template_that_was_killed_meanwhile_costs_only_time(scripts):
-    scripts.write("report()")
-    os.kill(scripts.run()[1]["imported_in"], signal.SIGKILL)
-    assert scripts.run()[0].outcome == "fits"
+def test_a_template_that_was_killed_meanwhile_costs_only_time(trials):
+    trials.write("report()")
+    os.kill(trials.run()[1]["imported_in"], signal.SIGKILL)
+    assert trials.run()[0].outcome == "fits"
 
 
 def two_variants(trials, python, changes):
@@ -231,12 +227,15 @@ def two_variants(trials, python, changes):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_stopping_oombench_ends_idle_and_busy_templates(scripts, python, stop):
-    scripts.write(f"import sys\nif sys.argv[1:]: exec({LEAVES_A_DAEMON + 'time.sleep(600)'!r})")
-    command = two_variants(scripts, python, {"args": ["on"]})
-    with subprocess.Popen(command, cwd=scripts.folder, preexec_fn=hear_ctrl_c) as run:
+def test_stopping_oombench_ends_idle_and_busy_templates(trials, python, stop):
+    sign = cache_root() / "compiled" / f"sign-{os.getpid()}"  # writes are real there
+    waits = "open(sys.argv[1], 'w'), time.sleep(600)"
+    trials.write(f"import sys\nif sys.argv[1:]: exec({LEAVES_A_DAEMON + waits!r})")
+    command = two_variants(trials, python, {"args": [str(sign)]})
+    with subprocess.Popen(command, cwd=trials.folder, preexec_fn=hear_ctrl_c) as run:
         try:
-            wait_until((scripts.folder / "daemon").exists, run)
+            wait_until(sign.exists, run)
+            sign.unlink()
             below = psutil.Process(run.pid).children(recursive=True)
             folders = [keeper.cmdline()[-1] for keeper in psutil.Process(run.pid).children()]
         finally:
@@ -246,24 +245,3 @@ def test_stopping_oombench_ends_idle_and_busy_templates(scripts, python, stop):
     wait_until(lambda: not any(map(is_alive, below)))
     assert len(folders) == 2
     assert not any(map(os.path.exists, folders))
-
-
-@pytest.mark.parametrize("name", ["overlay without rights", "watch"])
-def test_other_machines_guard_each_trial_and_give_it_no_more_rights(trials, python, name):
-    trials.write(
-        """
-        import contextlib
-        with contextlib.suppress(PermissionError):
-            open("data", "w").write("overwritten")
-        rights = [line.split()[1] for line in open("/proc/self/status") if line.startswith("CapEff")]
-        json.dump([library.IMPORTED_IN, int(rights[0], 16)], open(f"seen-{os.getpid()}", "w"))
-        """
-    )
-    untouched = lay_out(trials.folder, "data")
-    command = two_variants(trials, python, {"training.max_steps": 5})
-    subprocess.run([*machine(name), *command], cwd=trials.folder, check=True)
-    first, second = (json.loads(file.read_text()) for file in trials.folder.glob("seen-*"))
-
-    assert (first[0] == second[0]) == (name != "watch")
-    assert name == "watch" or first[1] == second[1] == 0
-    assert untouched()

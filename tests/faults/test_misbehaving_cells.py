@@ -63,7 +63,7 @@ def test_a_sigkill_while_the_kernel_counts_an_oom_kill_is_host_oom(tmp_path, mon
     monkeypatch.setattr(process, "_host_oom_kills", lambda: next(counts))
     killed = [sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"]
 
-    run = process.run_probe(killed, {}, {}, tmp_path, 60, process.Listener())
+    run = process.run_probe(process.Order(killed, {}, str(tmp_path)), {}, tmp_path, 60, process.Listener())
 
     fields = measured_fields(run, Device("virtual", Card.model_validate(with_table_figures("t4"))), 60)
     assert (run.status, fields["outcome"]) == (-signal.SIGKILL, "host-oom")

@@ -1,5 +1,7 @@
 import json
 
+from guards import written
+
 TOKENS = {
     "HF_TOKEN": "hf_" + "aB3" * 11,
     "GITHUB_TOKEN": "a-token-of-the-runner",
@@ -32,7 +34,7 @@ def test_a_cell_sees_none_of_the_parents_secrets(night, index):
     """
     assert night.run(night.script("looks", code, env={"ITS_OWN": "kept"}))[0] == 0
 
-    seen, token_file = json.loads((night.folder / "seen").read_text())
+    seen, token_file = json.loads((written(night.folder) / "seen").read_text())
     assert (seen["ITS_OWN"], token_file) == ("kept", False)
     assert [secret for secret in (*TOKENS.values(), index.url) if secret in json.dumps(seen)] == []
 

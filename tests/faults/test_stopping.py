@@ -3,7 +3,6 @@
 import os
 import signal
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +10,7 @@ from nights import PATIENCE, is_alive, wait_until
 
 # A daemon in a session of its own, whose parent is gone, and which ignores polite signals. The cell then waits.
 SPAWNS = """
-import os, pathlib, signal, time
+import os, pathlib, signal, sys, time
 
 for polite in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
     signal.signal(polite, signal.SIG_IGN)
@@ -19,7 +18,7 @@ if not os.fork():
     os.setsid()
     if os.fork():
         os._exit(0)
-    pathlib.Path("daemon").write_text(str(os.getpid()))
+    pathlib.Path(sys.argv[1]).write_text(str(os.getpid()))
     time.sleep(600)
 while not os.path.exists("go-on"):
     time.sleep(0.02)
@@ -28,8 +27,8 @@ while not os.path.exists("go-on"):
 
 def start_spawning(night, *cases_before):
     """The run, and everything below it once the daemon is there."""
-    run = night.start(*cases_before, night.script("spawns", SPAWNS), "--jobs=1")
-    marker = night.folder / "daemon"
+    marker = night.shared / "daemon"
+    run = night.start(*cases_before, night.script("spawns", SPAWNS, args=[str(marker)]), "--jobs=1")
     daemon = int(wait_until(lambda: marker.exists() and marker.read_text(), run))
     below = night.descendants(run)
     assert daemon in [process.pid for process in below]
@@ -51,7 +50,7 @@ def test_after_sigkill_nothing_survives_and_finished_records_are_whole(night, ki
 
     wait_until(lambda: not any(map(is_alive, below)))
     assert [record.case for record in night.records().values()] == ["first"]
-    assert list(Path(night.env["OOMBENCH_CACHE"], "oombench-cache", "scratch").glob("*/*")) == []
+    assert list((night.cache / "scratch").glob("*/*")) == []
 
 
 def test_ctrl_c_gives_130_and_no_record_of_the_cell_that_it_stopped(night):
@@ -67,7 +66,7 @@ def test_ctrl_c_gives_130_and_no_record_of_the_cell_that_it_stopped(night):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_half_built_stack_is_not_taken_for_a_good_one(night, index, monkeypatch, stop):
     name, downloading, let_go = f"slow{stop.value}", threading.Event(), threading.Event()
-    stacks = Path(night.env["OOMBENCH_CACHE"], "oombench-cache", "stacks")
+    stacks = night.cache / "stacks"
 
     class StallingOnceTheBuildBegan(list):
         def append(self, path):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ from oombench.catalogue.cards import card_table
 from oombench.catalogue.loading import find_cases
 from oombench.errors import UserError
 from oombench.runner.devices import visible_gpus
-from oombench.runner.held_back import try_guards
+from oombench.runner.keeper import Order
 from oombench.runner.native import find_compiler, require_supported_system
+from oombench.runner.process import Listener, run_probe, scratch_folder
 from oombench.sizes import GiB, format_size
 from oombench.stacks.request import InstallFailed
 from oombench.stacks.uv import Uv, find_python, suitable_versions
@@ -28,6 +30,7 @@ Verdict = tuple[Status, str]
 
 _ROOM_FOR_A_STACK = 8 * GiB
 _HOST_BYTES_A_CELL = 4 * GiB
+_SECONDS_FOR_A_TRIAL = 60
 _SAMPLE_LIBRARY = '#include <dlfcn.h>\n#include <pthread.h>\nvoid *sample(void) { return dlopen("", RTLD_NOW); }\n'
 
 
@@ -152,14 +155,12 @@ def _uv_cache() -> Path | None:
 def _files() -> Verdict:
     if _disk()[0] == "problem":
         return "warning", "Not checked, since it needs the cache."
-    found = try_guards()
-    if not found.why_no_overlay:
-        return "ok", "An overlay takes a program's writes to files that were there before it."
-    unseen = " Static programs and raw system calls are not stopped." if found.why_no_watch else ""
-    return "warning", (
-        f"No overlay ({found.why_no_overlay}), so a program's write to a file that was there before it fails.{unseen} "
-        "Allow user namespaces, and keep OOMBENCH_CACHE on a local disk."
-    )
+    with scratch_folder() as scratch:
+        order = Order([sys.executable, "-ISBc", "open('trial', 'x')"], {}, str(scratch.parent), True, shared=[])
+        run = run_probe(order, {}, scratch, _SECONDS_FOR_A_TRIAL, Listener())
+    if run.held_back != ["new trial"]:
+        return "problem", f"A trial program's write was not held back ({run.log.strip()[-200:]}). Please report this."
+    return "ok", "A program's writes go to a private copy, and it reaches no server."
 
 
 def _memory() -> Verdict:

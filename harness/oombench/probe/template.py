@@ -1,6 +1,6 @@
 """Lets a process that has imported the libraries be the template of many trials, each of which is a clone of it.
 
-A fresh process passes the same point in the same state, so both give the same bytes. runner/cloning.py is the other
+A fresh process passes the same point in the same state, so both give the same bytes. runner/keeper.py is the other
 end of the channel.
 """
 
@@ -11,7 +11,6 @@ import ctypes
 import json
 import os
 import resource
-import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -26,7 +25,6 @@ from .measuring.races import settle_collector
 from .protocol import EVENTS_FILE, JOB_FILE, TEMPLATE_CHANNEL, Measure, decode_job
 
 _process = ctypes.PyDLL(None, use_errno=True)
-_PR_SET_PDEATHSIG, _CAPABILITIES_V3 = 1, 0x20080522
 # pyarrow's allocator starts it, and does without it after a fork.
 _HARMLESS_THREAD = "jemalloc_bg_thd"
 _STREAMS = {"stdout": 1, "stderr": 2}
@@ -113,7 +111,7 @@ class Template:
         obstacle, files = self._obstacle(channel), self._files()
         channel.send(json.dumps({"obstacle": obstacle, "settings_read": sorted(self._settings.read)}).encode())
         while True:
-            text, namespaces, *_ = socket.recv_fds(channel, 1 << 16, 2)
+            text = channel.recv(1 << 16)
             if not text:
                 os._exit(0)
             order = json.loads(text)
@@ -122,10 +120,8 @@ class Template:
             clone = _checked(_process.oombench_clone())
             if not clone:
                 channel.close()
-                self._move_in(namespaces, order["root"], order["cwd"])
+                self._move_in(order["cwd"])
                 return
-            for namespace in namespaces:
-                os.close(namespace)
             _, status, usage = os.wait4(clone, 0)
             peak = 1024 * max(usage.ru_maxrss, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
             ending = {"status": os.waitstatus_to_exitcode(status), "peak_host_bytes": peak, "clone": clone}
@@ -153,18 +149,9 @@ class Template:
         paths = [path for top in sorted(tops) for path in (top, *sorted(top.rglob("*")))]
         return {path: (path.stat().st_mode, None if path.is_dir() else path.read_bytes()) for path in paths}
 
-    def _move_in(self, namespaces: list[int], root: str | None, cwd: str) -> None:
+    def _move_in(self, cwd: str) -> None:
         """Becomes what the keeper would have started."""
         os.setsid()
-        for namespace in namespaces:
-            _checked(_process.setns(namespace, 0))
-            os.close(namespace)
-        if root:
-            os.chroot(root)
-            del os.environ["OOMBENCH_GUARD"], os.environ["OOMBENCH_WRITABLE"]  # which guarded the imports
-        if root and os.geteuid():  # starting a program would drop the rights that a user namespace gives
-            _checked(_process.capset((ctypes.c_uint32 * 2)(_CAPABILITIES_V3, 0), (ctypes.c_uint32 * 6)()))
-        _checked(_process.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0))
         os.chdir(cwd)
         for name, number in _STREAMS.items():
             with (self._scratch / name).open("ab") as stream:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from oombench.errors import UserError
 from oombench.records.record import FORMAT, Record
-from oombench.records.study_store import study_kind
+from oombench.records.study_store import WRITTEN_SUFFIX, stored_files, study_kind
 from oombench.storage import digest, write_atomically
 
 
@@ -33,6 +33,11 @@ def record_path(results: Path, record: Record) -> Path:
 
 def log_path(results: Path, record_file: Path) -> Path:
     return results / "logs" / record_file.parent.name / f"{record_file.stem}.log"
+
+
+def written_folder(record_file: Path) -> Path:
+    """Beside the log: a program's small new files."""
+    return log_path(record_file.parents[1], record_file).with_suffix(WRITTEN_SUFFIX)
 
 
 def trace_folder(results: Path, record_file: Path) -> Path:
@@ -72,7 +77,7 @@ def read_records(source: Path, warn: Callable[[str], None]) -> dict[Path, Record
     if not source.is_dir():
         return {source: read_record(source)}
     records = {}
-    for path in sorted(path for path in source.rglob("*.json") if not study_kind(path)):
+    for path in [path for path in stored_files(source) if not study_kind(path)]:
         try:
             records[path] = read_record(path)
         except DamagedRecord as error:

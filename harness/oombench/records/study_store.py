@@ -11,9 +11,17 @@ from oombench.errors import UserError
 from oombench.records.studies import FORMAT, RemedyStudy, SweepStudy
 from oombench.storage import write_atomically
 
+WRITTEN_SUFFIX = ".written"
+
 AnyStudy = SweepStudy | RemedyStudy
 
 _KINDS: dict[str, type[AnyStudy]] = {"sweep": SweepStudy, "remedy": RemedyStudy}
+
+
+def stored_files(folder: Path) -> list[Path]:
+    """Those that may be records or studies. What a measured program wrote is neither."""
+    found = (path.relative_to(folder) for path in folder.rglob("*.json"))
+    return sorted(folder / path for path in found if not any(part.endswith(WRITTEN_SUFFIX) for part in path.parts))
 
 
 def study_kind(path: Path) -> str | None:
@@ -58,7 +66,7 @@ def read_study(path: Path) -> AnyStudy:
 def read_studies(folder: Path, warn: Callable[[str], None]) -> list[AnyStudy]:
     """Those below a folder, oldest first. One that cannot be read is named and skipped."""
     studies = []
-    for path in sorted(filter(study_kind, folder.rglob("*.*.json"))) if folder.is_dir() else ():
+    for path in filter(study_kind, stored_files(folder)) if folder.is_dir() else ():
         try:
             studies.append(read_study(path))
         except UserError as error:

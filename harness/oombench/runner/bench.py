@@ -198,11 +198,11 @@ class Bench:
             return reused
 
         timeout = self.options.timeout or cell.case.timeout or DEFAULT_TIMEOUT
-        with scratch_folder() if trace else nullcontext() as traces:
-            run = launch.run(timeout, listener, traces)
+        with scratch_folder() if trace else nullcontext() as traces, scratch_folder() as written:
+            run = replace(launch, written=written).run(timeout, listener, traces)
             measured = _findings(run, launch, timeout, traces)
             record = _record(cell, described, **(cut_short(measured, cut_from) if cut_from else measured))
-            return self._results.save(record, _redactor(cell).text(run.log), traces)
+            return self._results.save(record, _redactor(cell).text(run.log), traces, written)
 
     def _templates_for(self, cell: Cell) -> Templates | None:
         # The files of an evicted stack would keep their disk while a template has them mapped.

@@ -11,6 +11,7 @@ from pathlib import Path
 from oombench.catalogue.shapes import shape_folder
 from oombench.probe.protocol import Ended, FetchKernels, FetchShape, Job, WriteCheckpoint, encode
 from oombench.runner.environment import base_environment, fetching_environment, kernel_cache
+from oombench.runner.keeper import Order
 from oombench.runner.process import Listener, run_probe, scratch_folder
 from oombench.stacks.request import Stack
 from oombench.storage import PROBE, build_once, cache_root, digest, digest_files
@@ -157,14 +158,8 @@ def run_task(stack: Stack, job: Job, listener: Listener, failure: str, next_step
             if fetching
             else base_environment(stack, scratch) | {"HF_HUB_OFFLINE": "1"}
         )
-        run = run_probe(
-            [str(stack.python)],
-            encode(job),
-            env | {"CUDA_VISIBLE_DEVICES": ""},
-            scratch,
-            _TIMEOUT,
-            Listener(stop=listener.stop),
-        )
+        order = Order([str(stack.python)], env | {"CUDA_VISIBLE_DEVICES": ""}, str(scratch))
+        run = run_probe(order, encode(job), scratch, _TIMEOUT, Listener(stop=listener.stop))
     if run.status != 0:
         faults = [end.failure for end in run.said(Ended) if end.failure]
         if faults and faults[-1].message.startswith(_OWN_WORDS):

@@ -9,11 +9,11 @@ from oombench.libraries import KNOWN, RECIPES
 from oombench.probe.protocol import Measure, encode
 from oombench.runner.devices import Device
 from oombench.runner.environment import cell_environment, kernel_cache
-from oombench.runner.files.plan import Plan
+from oombench.runner.keeper import Order
 from oombench.runner.process import Listener, Run, run_probe, scratch_folder
 from oombench.runner.templates import Template, Templates
 from oombench.stacks.request import Stack
-from oombench.storage import digest
+from oombench.storage import cache_root, digest
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Launch:
     templates: Templates | None = field(default=None, kw_only=True)
     """Given where more cells like this one may follow."""
     template: Template | None = field(default=None, kw_only=True)
+    written: Path | None = field(default=None, kw_only=True)
+    """The folder for a program's small new files."""
 
     def run(self, timeout: float, listener: Listener, trace_folder: Path | None) -> Run:
         def trial(template: Template) -> Run:
@@ -44,11 +46,18 @@ class Launch:
         with scratch_folder() as scratch, self.device.alone(listener):
             return self._run_in(scratch, self._job(scratch, trace_folder), timeout, listener)
 
-    def _run_in(
-        self, scratch: Path, job: Measure, timeout: float, listener: Listener, files: Plan | None = None
-    ) -> Run:
-        env, keeper = self._environment(scratch), self.template.keeper if self.template else None
-        return run_probe(self._launcher(), encode(job), env, scratch, timeout, listener, self.cwd, files, keeper)
+    def _run_in(self, scratch: Path, job: Measure, timeout: float, listener: Listener) -> Run:
+        shared = None
+        if RECIPES[self.settings.recipe].is_program:
+            folders = [cache_root() / "bytecode", cache_root() / "compiled", *([Path(job.trace)] if job.trace else [])]
+            for folder in folders:
+                folder.mkdir(exist_ok=True)
+            shared = [str(folder.resolve()) for folder in folders]
+        env, written = self._environment(scratch), str(self.written) if self.written else None
+        order = Order(self._launcher(), env, str(self.cwd or scratch), True, shared, written)
+        return run_probe(
+            order, encode(job), scratch, timeout, listener, self.template.keeper if self.template else None
+        )
 
     def _can_be_cloned(self) -> bool:
         """A real card's state is the driver's, and does not survive a fork."""

@@ -10,15 +10,16 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from oombench.errors import UserError
 from oombench.probe import protocol
-from oombench.runner.files.guarding import Outcome, remove_scratch
-from oombench.runner.files.plan import Plan
+from oombench.runner.isolation.held_back import remove_folder, remove_private_files
+from oombench.runner.keeper import Order
 from oombench.storage import PROBE, cache_root, write_atomically
 
 Event = dict[str, Any]
@@ -49,7 +50,7 @@ class Run:
     host_killed_something: bool = False
     peak_host_bytes: int | None = None
     seconds: float = 0
-    files: Outcome = field(default_factory=Outcome)
+    held_back: list[str] = field(default_factory=list)
     settings_read: list[str] | None = None
     """Where it was cloned from a template: the settings that this had read."""
     obstacle: str | None = None
@@ -75,35 +76,32 @@ def scratch_folder() -> Iterator[Path]:
     try:
         yield folder
     finally:
-        remove_scratch(folder)
+        remove_folder(folder)
+        remove_private_files(folder)  # in case its keeper was killed
 
 
 def run_probe(
-    launcher: Sequence[str],
+    order: Order,
     job: Mapping[str, Any],
-    env: Mapping[str, str],
     scratch: Path,
     timeout: float,
     listener: Listener,
-    cwd: Path | None = None,
-    files: Plan | None = None,
     template: Keeper | None = None,
 ) -> Run:
-    """With `files`, the user's files are guarded, and the caller must `settle` them afterwards.
-
-    `template` is the keeper of one. It stays if the run has `settings_read`.
-    """
+    """The order's command is what starts Python. `template` is the keeper of one, which stays if it served."""
     (scratch / protocol.JOB_FILE).write_text(json.dumps(dict(job)))
-    command = [*launcher, str(PROBE / "launch.py"), str(scratch / protocol.JOB_FILE)]
+    command = [*order.command, str(PROBE / "launch.py"), str(scratch / protocol.JOB_FILE)]
     _log.debug("%s %s", "Cloning" if template else "Starting", shlex.join(command))
     started, kills_before = time.monotonic(), _host_oom_kills()
     deadline = _Deadline(scratch, started + timeout)
     with ExitStack() as cleanup:
         output = _Output(scratch, listener, cleanup)
         keeper = template or cleanup.enter_context(started_keeper(scratch))
+        assert keeper.stdin is not None
         assert keeper.stdout is not None
         try:
-            _order(keeper, command, env, cwd or scratch, files, is_cloned=template is not None)
+            keeper.stdin.write(json.dumps(order._replace(command=command, is_cloned=bool(template))).encode() + b"\n")
+            keeper.stdin.flush()
             while not select.select([keeper.stdout], [], [], _POLL_SECONDS)[0]:
                 if listener.stop.is_set():
                     raise KeyboardInterrupt
@@ -115,6 +113,12 @@ def run_probe(
             raise
         ending = json.loads(keeper.stdout.readline().strip() or '{"status": 1}')
         output.read()
+    if refusal := ending.get("forbidden"):
+        raise UserError(
+            f"This machine does not let oombench watch a cell's system calls ({refusal}), so it could not keep the "
+            "cell from your files and servers. Run oombench outside a debugger or strace. In a container, allow "
+            "ptrace (`docker run --cap-add SYS_PTRACE`); on a host, set kernel.yama.ptrace_scope to 1 or less."
+        )
     parent, clone = ending.pop("template", None), ending.pop("clone", None)
     for event in output.events:
         if clone and event.get("pid") == parent:  # they are one process, which would otherwise count twice
@@ -129,16 +133,6 @@ def run_probe(
 
 
 @contextmanager
-def kept(
-    command: Sequence[str], env: Mapping[str, str], scratch: Path, cwd: Path, files: Plan | None
-) -> Iterator[Keeper]:
-    """Gives the keeper of the command."""
-    with started_keeper(scratch) as keeper:
-        _order(keeper, command, env, cwd, files, is_cloned=False)
-        yield keeper
-
-
-@contextmanager
 def started_keeper(scratch: Path) -> Iterator[Keeper]:
     starting = [sys.executable, "-I", "-S", str(_KEEPER), str(scratch)]
     with subprocess.Popen(starting, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as keeper:
@@ -146,15 +140,6 @@ def started_keeper(scratch: Path) -> Iterator[Keeper]:
             yield keeper
         finally:
             _dismiss(keeper)
-
-
-def _order(
-    keeper: Keeper, command: Sequence[str], env: Mapping[str, str], cwd: Path, files: Plan | None, is_cloned: bool
-) -> None:
-    order = {"args": command, "env": dict(env), "cwd": str(cwd), "files": files and asdict(files)}
-    assert keeper.stdin is not None
-    keeper.stdin.write(json.dumps(order | {"is_cloned": is_cloned}).encode() + b"\n")
-    keeper.stdin.flush()
 
 
 def _dismiss(keeper: Keeper) -> None:

@@ -11,7 +11,7 @@ from oombench.cell import Result
 from oombench.errors import UserError
 from oombench.records.identity import cell_key, measurement_differences
 from oombench.records.record import MEASURED, Record
-from oombench.records.store import case_folder, log_path, read_records, save_record, trace_folder
+from oombench.records.store import case_folder, log_path, read_records, save_record, trace_folder, written_folder
 from oombench.storage import write_atomically
 
 # Which cell a record is of, and what its case said: no figure depends on these.
@@ -81,11 +81,16 @@ class ResultsFolder:
         # The trace's files go by the record's name.
         return None if traced else replace(self.save(restated(record, wanted)), reused=True)
 
-    def save(self, record: Record, log: str | None = None, traces: Path | None = None) -> Result:
+    def save(
+        self, record: Record, log: str | None = None, traces: Path | None = None, written: Path | None = None
+    ) -> Result:
         try:
             path = save_record(self._folder, record)
             if log is not None:
                 write_atomically(log_path(self._folder, path), log)
+            if written and any(written.iterdir()):
+                (written / ".gitignore").write_text("*\n")  # they hold whatever the program put there
+                shutil.copytree(written, written_folder(path))
             if traces and record.breakdown:
                 shutil.copytree(traces, trace_folder(self._folder, path))
         except OSError as error:

@@ -8,9 +8,6 @@ from oombench.catalogue.programs import program_of
 from oombench.catalogue.scripts import models_in
 from oombench.probe.protocol import HubModel, Measure, ModelMissed, ModelWanted, ProgramExited, StoodIn
 from oombench.records.record import MEASURED
-from oombench.runner.files.guarding import settle
-from oombench.runner.files.plan import Plan
-from oombench.runner.held_back import files_cause, files_caveats, files_plan
 from oombench.runner.launching import Launch
 from oombench.runner.process import Listener, Run
 from oombench.runner.script_datasets import DatasetSupply, stand_in_columns, stand_in_notes
@@ -53,19 +50,10 @@ class ScriptLaunch(Launch):
             self.fetched[key] = hub_model(name, self.stack, listener)
         return self.fetched[key]
 
-    def _run_in(
-        self, scratch: Path, job: Measure, timeout: float, listener: Listener, files: Plan | None = None
-    ) -> Run:
-        files = files or files_plan(self.settings, self.stack, self.cwd or scratch, scratch, job.trace)
+    def _run_in(self, scratch: Path, job: Measure, timeout: float, listener: Listener) -> Run:
         datasets = DatasetSupply(self.stack, self.settings.dataset_limit, scratch, listener)
-        try:
-            run = super()._run_in(scratch, job, timeout, datasets.listener, files)
-        except BaseException:
-            settle(files)
-            raise
+        run = super()._run_in(scratch, job, timeout, datasets.listener)
         self.datasets_refused[:] = datasets.refusals
-        # The next start must find nothing of this one.
-        run.files = settle(files, withdraw=bool(run.said(ModelWanted) or run.obstacle))
         return run
 
     def _can_be_cloned(self) -> bool:
@@ -89,8 +77,8 @@ class ScriptLaunch(Launch):
         # The first rank to fail speaks for all. A script that crashed never said, so its process does.
         added: dict[str, Any] = {
             "script_status": next(filter(None, (event.status for event in run.said(ProgramExited))), run.status),
-            "held_back": run.files.held_back,
-            "caveats": [*measured.get("caveats", []), *files_caveats(run.files), *stand_in_notes(run)],
+            "held_back": run.held_back,
+            "caveats": [*measured.get("caveats", []), *stand_in_notes(run)],
         }
         if self.settings.data and not run.said(StoodIn) and measured["outcome"] in MEASURED:
             added["caveats"].append("`data` had no effect: it stands in for Hub data sets, and none was loaded.")
@@ -115,4 +103,4 @@ class ScriptLaunch(Launch):
                 f"The stand-in for {stood_in[-1].dataset} has few rows, and only {', '.join(stood_in[-1].columns)}. "
                 "If the program needs more, have it load a local file."
             )
-        return files_cause(run.files, message)
+        return None

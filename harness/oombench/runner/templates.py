@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from oombench.runner.files.guarding import remove_scratch
+from oombench.runner.isolation.held_back import remove_folder
 from oombench.runner.process import Run, scratch_folder, started_keeper
 
 _log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class Templates:
         return Template(key)
 
     def _keep(self, template: Template) -> None:
-        remove_scratch(template.scratch)
+        remove_folder(template.scratch)
         template.scratch.mkdir(mode=0o700)
         with self._lock:
             self._idle.append(template)

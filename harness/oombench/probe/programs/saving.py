@@ -1,4 +1,4 @@
-"""Makes a program's saves cheap, and uploads nothing. runner/files/ decides which of its files are kept."""
+"""Makes a program's saves cheap, and uploads nothing."""
 
 from __future__ import annotations
 

@@ -3,8 +3,6 @@
 #include "limits.h"
 #include <unistd.h>
 
-#include "files.h"
-
 typedef void (*handler)(void);
 
 int is_cloning;
@@ -30,6 +28,6 @@ int oombench_clone(void) {
   is_cloning = 1;
   int clone = fork();
   is_cloning = 0;
-  if (!clone) stop_refusing(), rejoin_cell_books();
+  if (!clone) rejoin_cell_books();
   return clone;
 }

@@ -51,7 +51,9 @@ def test_records_logs_and_the_summary_hold_no_secret_index_user_or_home(night, i
     raise OSError(f"cannot read {os.path.abspath('data')} with {os.environ['WANDB_API_KEY']}")
     """
     arguments = [f"--data={home}/data", f"--hub_token={TOKENS['HF_TOKEN']}", "--api-key", "a-key-as-an-argument"]
-    arguments += ["--eos_token", "<|im_end|>"]
+    arguments += ["--eos_token", "<|im_end|>", "--password", "a@b-password", "--wandb-key=a-key-of-wandb"]
+    arguments += ["--hfToken", "a-token-in-camel-case", "https://data.invalid/a.json?sig=a-signature"]
+    arguments += ['{"tracker": {"api_key": "a-key-in-json"}}']
     tells = night.script("tells", code, args=arguments, env={"WANDB_API_KEY": "a-key-in-the-case"})
     uninstallable = night.script("uninstallable", "", requires=["vanished"])
 
@@ -61,5 +63,6 @@ def test_records_logs_and_the_summary_hold_no_secret_index_user_or_home(night, i
     text = published(night)
     assert ("marker" in text, "<|im_end|>" in records[0]["settings"]["args"]) == (True, True)
     secrets = [*TOKENS.values(), "a-key-in-the-case", "a-key-as-an-argument", "a-password-as-an-option"]
+    secrets += ["b-password", "a-key-of-wandb", "a-token-in-camel-case", "a-signature", "a-key-in-json"]
     places = [USER, str(home.parent), "index-password", "127.0.0.1"]
     assert [each for each in secrets + places if each in text] == []

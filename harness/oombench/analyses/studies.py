@@ -20,7 +20,7 @@ def subject_of(record: Record) -> dict[str, Any]:
 
 def publishable(study: Kept) -> Kept:
     """Without secrets. A path that is not below the working or the home folder is cut to its last name."""
-    return type(study).model_validate(_without_folders(Redactor({}).value(study.model_dump(mode="json"))))
+    return type(study).model_validate(_without_folders(Redactor().value(study.model_dump(mode="json"))))
 
 
 def _without_folders(value: Any) -> Any:

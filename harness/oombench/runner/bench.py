@@ -271,7 +271,7 @@ def _record(cell: Cell, described: dict[str, Any], **measured: Any) -> Record:
 
 
 def _redactor(cell: Cell) -> Redactor:
-    return Redactor(cell.settings.env, [*cell.settings.args, *cell.settings.command])
+    return Redactor(cell.settings.model_dump(mode="json", exclude_defaults=True), cell.changes)
 
 
 def _has_hardware(options: RunOptions, cell: Cell) -> bool:

@@ -12,7 +12,6 @@ from oombench.catalogue.settings import Settings
 from oombench.cell import Cell
 from oombench.records.record import About, StackFacts
 from oombench.runner.devices import Device
-from oombench.runner.redaction import HIDDEN, SECRET_NAME
 from oombench.stacks.resolving import format_moment
 from oombench.storage import PROBE, digest, digest_files
 
@@ -33,7 +32,6 @@ def described_fields(
     every_rank: bool = False,
 ) -> dict[str, Any]:
     stated = _stated(cell.settings)
-    hidden_env = {name: HIDDEN if SECRET_NAME.search(name) else value for name, value in cell.settings.env.items()}
     return {
         "case": cell.case.id,
         "variant": cell.variant,
@@ -43,7 +41,7 @@ def described_fields(
             | ({"workdir": program_of(cell.settings).digest} if cell.settings.command else {})
         ),
         "probe_digest": probe_digest(),
-        "settings": stated | ({"env": hidden_env} if hidden_env else {}),
+        "settings": stated,
         "changes": list(cell.changes),
         "expect": None if device.is_other_generation else cell.expect,
         "about": _about(cell),

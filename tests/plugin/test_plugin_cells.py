@@ -32,7 +32,14 @@ def test_the_fixture_takes_a_script_and_a_command(repository, python):
 
     def test_command(oombench):
         assert oombench.run(["python", "train.py", "20"], card="t4").outcome == "oom"
+
+    def test_idle(oombench):
+        oombench.assert_fits(["python", "-c", "pass"], card="t4")
+
+    def test_short(oombench):
+        oombench.assert_fits("train.py", card="t4", args=["3"], set={"training.max_steps": 5})
     """
     options = [f"--oombench-stack={python}", "--oombench-device=virtual"]
     run = repository("test_it.py", *options, files={"test_it.py": tests, "train.py": script})
-    assert "2 passed" in run.stdout, run.stdout
+    assert "2 failed, 2 passed" in run.stdout, run.stdout
+    assert ("since it never used the GPU" in run.stdout, "since it made 0 of 5 steps" in run.stdout) == (True, True)

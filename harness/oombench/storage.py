@@ -71,7 +71,7 @@ def is_built(folder: Path) -> bool:
     return (folder / COMPLETE_MARKER).exists()
 
 
-def build_once(folder: Path, build: Callable[[Path], None]) -> Path:
+def build_once(folder: Path, build: Callable[[Path], object]) -> Path:
     """Fill a cache folder unless that is done, while other runs that want it wait.
 
     It is built in place, since virtual environments cannot be moved. The marker's time is the last use.

@@ -3,9 +3,10 @@ import re
 from packaging.requirements import Requirement
 
 from oombench.catalogue.loading import find_cases
+from oombench.catalogue.values import package_name
 from oombench.planning.stack_choice import locks_needed
-from oombench.stacks.dated import locks_folder, read_resolution
-from oombench.stacks.resolving import package_name
+from oombench.stacks.dated import locks_folder
+from oombench.stacks.resolving import read_resolution
 
 
 def test_every_dated_stack_of_the_catalogue_has_its_lock_and_no_lock_is_unused():

@@ -12,6 +12,8 @@ from oombench.catalogue.errors import Mistake
 from oombench.catalogue.settings import Settings
 from oombench.catalogue.values import Count, Date, ExactSize, Requirements, Section, Texts, as_list, library_value
 
+Expectation = Literal["fits", "oom"]
+_TEXT_SETTINGS = {"model", "script", "args", "command", "workdir", "requires", "env"}
 _LAST = re.compile(r"last[ :]*([1-9][0-9]?)")
 
 
@@ -60,11 +62,6 @@ class Matrix(Section):
     """For each package, its versions: numbers, `last N` for the newest releases, git URLs or folders."""
     dates: Annotated[list[Date], BeforeValidator(as_list)] = []
     """A row of dated stacks, in place of `stack`."""
-
-
-Expectation = Literal["fits", "oom"]
-
-_TEXT_SETTINGS = {"model", "script", "args", "command", "workdir", "requires", "env"}
 
 
 class Reported(Section):

@@ -8,7 +8,7 @@ from typing import Any
 
 from oombench.catalogue.case import Case
 from oombench.catalogue.document import parse_document
-from oombench.catalogue.errors import Mistake, Unreadable, suggest
+from oombench.catalogue.errors import Mistake, suggest
 from oombench.catalogue.settings import Settings
 from oombench.catalogue.validation import suggest_setting, validate
 from oombench.errors import UserError
@@ -85,10 +85,7 @@ def _parse_change(change: str) -> tuple[str, Any]:
     key, equals, text = change.partition("=")
     if not equals or not key.strip() or not text.strip():
         raise Mistake(f"{change!r} is not KEY=VALUE; write it like data.tokens=512, or KEY=null to remove a setting")
-    try:
-        return key.strip(), parse_document(text).value
-    except Unreadable as error:
-        raise Mistake(str(error)) from None
+    return key.strip(), parse_document(text).value
 
 
 def _get(section: Any, path: list[str]) -> Any:

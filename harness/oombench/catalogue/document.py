@@ -1,7 +1,7 @@
 """YAML text as mappings, lists and strings, with the line of each value.
 
 Scalars stay strings, because YAML's own typing reads `4.50` as 4.5, `no` as false and `2e-4` as text. The field that
-receives a value gives it its type.
+receives a value gives it its type. Slips of pasting and typing that PyYAML would refuse or misread are put right.
 """
 
 import itertools
@@ -21,14 +21,12 @@ from oombench.errors import UserError
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 10_000
+WIDTH = 120
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
-
 _CURLY_QUOTED = re.compile(r"[“„‘]([^“”‘’]*)[”“’]")
 _FENCE = re.compile(r"^```\w* *$", re.MULTILINE)  # copied along from a Markdown page
 _COLON = re.compile(r"\s*:")
-
-WIDTH = 120
 
 
 @dataclass(frozen=True)
@@ -64,11 +62,11 @@ def read_document(path: Path) -> Document:
 
 def parse_document(text: str) -> Document:
     """Raises Unreadable."""
-    text = repaired_text(text)
+    text = _repaired_text(text)
     try:
         roots = [root for root in yaml.compose_all(text, _Loader) if root.value != ""]
         if len(roots) > 1:
-            raise Unreadable("a second YAML document starts here; keep one case a file", line_of(roots[1]))
+            raise Unreadable("a second YAML document starts here; keep one case a file", _line_of(roots[1]))
         lines: dict[KeyPath, int] = {(): 1}
         if not roots:
             return Document(None, lines)
@@ -97,9 +95,9 @@ class _Loader(yaml.SafeLoader):
         node = super().compose_node(parent, index)
         self._depth -= 1
         if isinstance(node, yaml.MappingNode):
-            node.value = joined_entries(node)
+            node.value = _joined_entries(node)
         elif isinstance(node, yaml.SequenceNode) and not (node.start_mark.buffer or "").lstrip().startswith('{"'):
-            refuse_split_numbers(node)
+            _refuse_split_numbers(node)
         return node
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
@@ -112,10 +110,11 @@ class _Loader(yaml.SafeLoader):
 
 def _scalar(node: Any) -> str | None:
     if "\0" in node.value:
-        raise Unreadable("the control character 0x00 is not allowed; remove it", line_of(node))
-    quoted = node.value if node.style else without_curly_quotes(node.value)
-    if quoted is not None:
-        return Quoted(quoted)
+        raise Unreadable("the control character 0x00 is not allowed; remove it", _line_of(node))
+    if node.style:
+        return Quoted(node.value)
+    if quoted := _CURLY_QUOTED.fullmatch(node.value):
+        return Quoted(quoted[1])
     return None if node.value in _NULLS else str(node.value)
 
 
@@ -123,19 +122,19 @@ def _note_lines(node: yaml.Node, path: KeyPath, lines: dict[KeyPath, int], seen:
     """Also refuses what PyYAML lets pass: duplicate keys, and aliases that multiply."""
     if next(seen) >= MAX_VALUES or len(path) > MAX_DEPTH:
         limits = f"{MAX_VALUES:,} values and {MAX_DEPTH} levels"
-        raise Unreadable(f"over the limits of {limits}, with aliases expanded; use fewer", line_of(node))
-    lines.setdefault(path, line_of(node))
+        raise Unreadable(f"over the limits of {limits}, with aliases expanded; use fewer", _line_of(node))
+    lines.setdefault(path, _line_of(node))
     if isinstance(node, yaml.SequenceNode):
         for index, item in enumerate(node.value):
             _note_lines(item, (*path, str(index)), lines, seen)
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
         if not isinstance(key, yaml.ScalarNode):
-            raise Unreadable("a key cannot be a list or a mapping; check the brackets", line_of(key))
+            raise Unreadable("a key cannot be a list or a mapping; check the brackets", _line_of(key))
         inner = (*path, _scalar(key) or key.value)
         if inner in lines and "<<" not in inner:
             message = f"duplicate key {inner[-1]!r}, first set on line {lines[inner]}; keep one of them"
-            raise Unreadable(message, line_of(key))
-        lines[inner] = line_of(key)
+            raise Unreadable(message, _line_of(key))
+        lines[inner] = _line_of(key)
         _note_lines(value, inner, lines, seen)
 
 
@@ -146,7 +145,7 @@ def _syntax_error(error: yaml.MarkedYAMLError) -> Unreadable:
     return Unreadable(f"not valid YAML: {error.problem}{context}; {advice}", line)
 
 
-def repaired_text(text: str) -> str:
+def _repaired_text(text: str) -> str:
     """YAML takes no tabs, and takes the no-break spaces of a web page for letters."""
     lines = re.split(r"\r\n?|\n", text.replace("\N{NO-BREAK SPACE}", " "))
     tabbed = [number for number, line in enumerate(lines, 1) if re.match(r" *\t\s*[^\s#]", line)]
@@ -163,7 +162,7 @@ def _has_colon(key: yaml.Node) -> bool:
     return _COLON.match(key.end_mark.buffer or "", key.end_mark.pointer or 0) is not None
 
 
-def joined_entries(node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:
+def _joined_entries(node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:
     """YAML splits `{tokens: 4,096}` at the comma, and takes `096` for a key with no value. This joins them again."""
     entries: list[tuple[yaml.Node, yaml.Node]] = []
     for key, value in node.value:
@@ -174,27 +173,22 @@ def joined_entries(node: yaml.MappingNode) -> list[tuple[yaml.Node, yaml.Node]]:
             entries[-1] = (entries[-1][0], joined)
         elif node.flow_style and _is_plain(key, ".*") and not _has_colon(key):
             advice = "write `key: value` with a space after the colon, and put a list in [ ]"
-            raise Unreadable(f"{key.value!r} has no value; {advice}", line_of(key))
+            raise Unreadable(f"{key.value!r} has no value; {advice}", _line_of(key))
         else:
             entries.append((key, value))
     return entries
 
 
-def without_curly_quotes(text: str) -> str | None:
-    """None if it has none."""
-    return quoted[1] if (quoted := _CURLY_QUOTED.fullmatch(text)) else None
-
-
-def refuse_split_numbers(node: yaml.SequenceNode) -> None:
+def _refuse_split_numbers(node: yaml.SequenceNode) -> None:
     for left, right in zip(node.value, node.value[1:], strict=False):
         touching = right.start_mark.index == left.end_mark.index + 1
         if touching and _is_plain(left, r"\d{1,2}") and _is_plain(right, r"\d{3}"):
             one, two = left.value + right.value, f"{left.value}, {right.value}"
             message = f"{left.value},{right.value} in a list can be one number or two; write {one} or {two}"
-            raise Unreadable(message, line_of(left))
+            raise Unreadable(message, _line_of(left))
 
 
-def line_of(node: yaml.Node) -> int:
+def _line_of(node: yaml.Node) -> int:
     return int(node.start_mark.line) + 1
 
 

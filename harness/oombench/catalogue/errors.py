@@ -16,7 +16,7 @@ class Mistake(ValueError):
         self.path: KeyPath = path
 
 
-class Unreadable(ValueError):
+class Unreadable(Mistake):
     """Text that is not YAML, or is YAML that cannot be trusted."""
 
     def __init__(self, message: str, line: int) -> None:

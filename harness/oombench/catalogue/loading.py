@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from oombench.catalogue.case import Case, StackEntry, Variant
 from oombench.catalogue.changes import changed, folder_of
 from oombench.catalogue.document import Document, read_document
 from oombench.catalogue.errors import Mistake, nearest, slip_of, suggest
+from oombench.catalogue.settings import WELL_KNOWN
 from oombench.catalogue.validation import validate
+from oombench.catalogue.values import package_name
 from oombench.errors import UserError
 from oombench.storage import shipped_cases
 
@@ -20,18 +19,7 @@ EVERYDAY = "everyday"
 _SUFFIXES = (".yaml", ".yml")
 
 # A case may assume that one of the libraries' arguments was left unset.
-_OPEN_SECTIONS = {
-    "load",
-    "config",
-    "quantization",
-    "lora",
-    "training",
-    "generation",
-    "merge",
-    "env",
-    "framework",
-    "deepspeed",
-}
+_OPEN_SECTIONS = {*WELL_KNOWN, "env", "framework", "deepspeed"}
 _USUAL_PHASES = ("load", "prepare", "forward", "backward", "optimizer", "evaluate", "generate", "merge")
 
 
@@ -107,7 +95,6 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _check_consistency(case: Case) -> None:
-    """Raises Mistake."""
     if not case.stacks:
         raise Mistake("`stacks` is empty; add a stack, or remove the key to run on `latest`", "stacks")
     for name, stack in case.stacks.items():
@@ -136,7 +123,7 @@ def _check_stack(name: str, stack: StackEntry) -> None:
     if name != "latest" and not stack.date:
         advice = "did you mean 'latest'?" if nearest(name, ["latest"]) else "add one, like `date: 2024-12-03`"
         raise Mistake(f"the stack {name!r} has no date; {advice}", "stacks", name)
-    packages = [canonicalize_name(Requirement(pin).name) for pin in stack.pins]
+    packages = [package_name(pin) for pin in stack.pins]
     for index, package in enumerate(packages):
         if package in packages[:index]:
             raise Mistake(f"{package} is pinned twice; keep one pin", "stacks", name, "pins", str(index))

@@ -12,30 +12,30 @@ from packaging.utils import canonicalize_name
 from oombench.catalogue.programs import Program, program_of
 from oombench.catalogue.settings import Settings, keys_with_bearing
 from oombench.catalogue.shapes import sees_images, shipped_shapes
-from oombench.libraries import KNOWN, RECIPES
+from oombench.catalogue.values import package_name
+from oombench.libraries import BY_RECIPE, KNOWN, RECIPES
 from oombench.libraries.library import Library
 
 _BY_IMPORT = {name: library.package for library in KNOWN.values() for name in library.imports}
-_FRAMEWORKS = {name for name, library in KNOWN.items() if any(each.is_framework for each in library.recipes.values())}
 
 
 def libraries_for(settings: Settings) -> tuple[str, ...]:
     """Package names, and the case's `requires` as written, in the order in which they are to be resolved."""
     own = _of_program(program_of(settings)) if RECIPES[settings.recipe].is_program else _of_settings(settings)
     values = dict(settings)
-    found = {"torch", *_of_recipe(settings.recipe), *own}
+    found = {"torch", BY_RECIPE[settings.recipe].package, *RECIPES[settings.recipe].also_uses, *own}
     found |= {library.package for library in KNOWN.values() if library.used_by(values)}
     while implied := {package for name in found if name in KNOWN for package in KNOWN[name].implies} - found:
         found |= implied
-    required = {canonicalize_name(Requirement(requirement).name) for requirement in settings.requires}
+    required = {package_name(requirement) for requirement in settings.requires}
     libraries = {canonicalize_name(name) for name in found} - required | set(settings.requires)
     return _in_order(libraries)
 
 
 def _in_order(libraries: set[str]) -> tuple[str, ...]:
     """uv takes the newest of what it is asked for first. After torch, it would go back to one that caps nothing."""
-    by_name = {each: canonicalize_name(Requirement(each).name) for each in sorted(libraries)}
-    first = [each for each, name in by_name.items() if name in _FRAMEWORKS]
+    by_name = {each: package_name(each) for each in sorted(libraries)}
+    first = [each for each, name in by_name.items() if name in KNOWN and KNOWN[name].framework]
     has_framework = bool(first)  # which drives such a package itself
     for each, name in by_name.items():
         if name in KNOWN and (capping := KNOWN[name].capped_by):
@@ -44,15 +44,9 @@ def _in_order(libraries: set[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*first, *by_name]))
 
 
-def _of_recipe(recipe: str) -> Iterator[str]:
-    yield from (library.package for library in KNOWN.values() if recipe in library.recipes)
-    yield from RECIPES[recipe].also_uses
-
-
 def _of_settings(settings: Settings) -> Iterator[str]:
     yield settings.loader
-    steps = settings.data if isinstance(settings.data, list) else [settings.data]
-    if any(step and step.images for step in steps) or sees_images(settings.model):
+    if settings.has_images or sees_images(settings.model):
         yield "torchvision"
     if RECIPES[settings.recipe].is_framework:
         yield from _of_framework(settings)
@@ -64,8 +58,7 @@ def _of_framework(settings: Settings) -> Iterator[str]:
     for key, value in {"model": Path(settings.model or "").name, **keys_with_bearing(settings.framework)}.items():
         program.add_arguments([f"--{key}", str(value)] if value else [])
     yield from _of_program(program)
-    for package in _of_recipe(settings.recipe):
-        yield from _of_options(KNOWN[package], program)
+    yield from _of_options(BY_RECIPE[settings.recipe], program)
 
 
 def _of_options(library: Library, program: Program) -> Iterator[str]:
@@ -80,11 +73,10 @@ def _of_program(program: Program) -> Iterator[str]:
     yield from (_BY_IMPORT[module] for module in imports if module in _BY_IMPORT)
     commands = {Path(argument).name for argument in program.arguments}
     for library in KNOWN.values():
-        if commands & set(library.commands) or (
-            library.sign and any(re.fullmatch(library.sign, word) for word in words)
-        ):
+        is_run = commands & set(library.commands)
+        if is_run or (library.sign and any(re.fullmatch(library.sign, word) for word in words)):
             yield library.package
-        if commands & set(library.commands) or imports & set(library.imports):
+        if is_run or imports & set(library.imports):
             yield from _of_options(library, program)
     # A package that is neither known nor imported is left out: it may take an hour to compile.
     named = (canonicalize_name(requirement.name) for requirement in installed_by(program))

@@ -9,7 +9,6 @@ import os.path
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,42 +18,12 @@ from oombench.catalogue.settings import Settings
 from oombench.errors import UserError
 from oombench.storage import digest
 
-_ESCAPED_LINE = re.compile(r"^([ \t]*)(?:\w+ *= *)?[!%](?![=%])((?:.*\\\n)*.*)", re.MULTILINE)
-_SHELL_CELL = re.compile(r"\s*%%(bash|sh|shell|script)\b")
-_CELL_MAGIC = re.compile(r"\A\s*%%.*")
-
-
-@dataclass(frozen=True)
-class Notebook:
-    python: list[ast.Module]
-    shell: list[str]
-    """Its `!` and `%` lines, and its shell cells."""
-
-
-def is_notebook(path: str | Path) -> bool:
-    return str(path).lower().endswith(".ipynb")
-
-
-def read_notebook(path: Path) -> Notebook:
-    try:
-        cells = json.loads(path.read_bytes())["cells"]
-        sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} is not a notebook ({error!r}). Download it again as .ipynb.") from None
-    python, shell = [], []
-    for source in sources:
-        if _SHELL_CELL.match(source):
-            shell.append(_CELL_MAGIC.sub("", source))
-            continue
-        shell += [line for _, line in _ESCAPED_LINE.findall(source)]
-        with contextlib.suppress(SyntaxError, ValueError):  # IPython knows more forms, and names a real mistake itself
-            python.append(ast.parse(_ESCAPED_LINE.sub(r"\1pass", _CELL_MAGIC.sub("", source))))
-    return Notebook(python, shell)
-
-
 CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
 _LARGEST_CONFIG = 64 << 10  # a larger one is data
 _INSTALLING = re.compile(r"\bpip3?\s+(?:-\S+\s+)*install\b((?:.*\\\n)*[^\n;&|]*)")
+_ESCAPED_LINE = re.compile(r"^([ \t]*)(?:\w+ *= *)?[!%](?![=%])((?:.*\\\n)*.*)", re.MULTILINE)
+_SHELL_CELL = re.compile(r"\s*%%(bash|sh|shell|script)\b")
+_CELL_MAGIC = re.compile(r"\A\s*%%.*")
 
 
 class Program:
@@ -85,13 +54,23 @@ class Program:
 
     def add_script(self, script: Path) -> None:
         self.files.append(script)
-        if not is_notebook(script):
-            self.nodes += script_nodes(script)
-            return
-        notebook = read_notebook(script)
+        if script.suffix.lower() == ".ipynb":
+            self._add_notebook(script)
+        else:
+            self.nodes += _with_neighbours(_parse(script), script, {script})
+
+    def _add_notebook(self, path: Path) -> None:
         self.modules.append("IPython")
-        self.nodes += [node for cell in notebook.python for node in _with_neighbours(cell, script, {script})]
-        for text in notebook.shell:
+        shell = []
+        for source in _code_cells(path):
+            code = _CELL_MAGIC.sub("", source)
+            if _SHELL_CELL.match(source):
+                shell.append(code)
+                continue
+            shell += [line for _, line in _ESCAPED_LINE.findall(source)]
+            with contextlib.suppress(SyntaxError, ValueError):  # IPython knows more forms, and names a mistake itself
+                self.nodes += _with_neighbours(ast.parse(_ESCAPED_LINE.sub(r"\1pass", code)), path, {path})
+        for text in shell:
             self._add_shell(text)
 
     def add_arguments(self, arguments: Sequence[str]) -> None:
@@ -146,6 +125,14 @@ def program_of(settings: Settings) -> Program:
     return program
 
 
+def _code_cells(notebook: Path) -> list[str]:
+    try:
+        cells = json.loads(notebook.read_bytes())["cells"]
+        return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{notebook} is not a notebook ({error!r}). Download it again as .ipynb.") from None
+
+
 def _shell_words(text: str) -> list[str]:
     words = shlex.shlex(text.replace("\\\n", " "), posix=True, punctuation_chars=";&|()")
     words.whitespace_split = True
@@ -166,12 +153,8 @@ def _as_options(value: Any, key: object = None) -> Iterator[str]:
         yield from (f"--{key}", str(value))
 
 
-def script_nodes(script: Path) -> list[ast.AST]:
-    """The syntax of a script, and of the modules beside it that it imports."""
-    return list(_with_neighbours(_parse(script), script, {script}))
-
-
 def _with_neighbours(tree: ast.AST, script: Path, seen: set[Path]) -> Iterator[ast.AST]:
+    """Its syntax, and that of the modules beside the script that it imports."""
     for node in ast.walk(tree):
         yield node
         for module in _imported(node):

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field
 
 from oombench.catalogue.cards import Card, with_table_figures
 from oombench.catalogue.values import Arguments, Count, ImageSizes, Requirements, Section, Size
@@ -75,7 +75,7 @@ class StepData(Section):
 class Settings(Section):
     model: str | None = None
     """A shipped shape, a folder with config.json (relative to the case file), or a Hub id. A script needs none."""
-    card: Card
+    card: Annotated[Card, BeforeValidator(with_table_figures)]
     """A card's name, or a mapping with `name` and what differs from the table."""
     recipe: Recipe = "trainer"
     """Which of the libraries' entry points runs."""
@@ -139,10 +139,9 @@ class Settings(Section):
     env: dict[str, str] = {}
     """Environment variables of the run."""
 
-    @field_validator("card", mode="before")
-    @classmethod
-    def _fill_card_from_table(cls, card: Any) -> Any:
-        return with_table_figures(card)
+    @property
+    def has_images(self) -> bool:
+        return any(step and step.images for step in (self.data if isinstance(self.data, list) else [self.data]))
 
 
 def keys_with_bearing(keys: Mapping[str, Any]) -> dict[str, Any]:

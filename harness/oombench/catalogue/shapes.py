@@ -3,6 +3,7 @@
 import json
 import os.path
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _EDITIONS = {"base", "chat", "hf", "instruct", "it", "pt", "vl"}
 
 
+@cache
 def shipped_shapes() -> dict[str, Path]:
     """Hub id → folder."""
     configs = sorted((shipped_cases() / "models").glob("*/config.json"))
@@ -62,10 +64,7 @@ def local_path(written: str, base: Path) -> Path:
 
 
 def _has_config(folder: Path) -> bool:
-    try:
-        return (folder / "config.json").is_file()
-    except OSError:  # a name too long for a path, or a folder that cannot be entered
-        return False
+    return os.path.isfile(folder / "config.json")  # noqa: PTH113 (pathlib raises on a long name)
 
 
 def _read_config(folder: Path) -> dict[str, Any]:

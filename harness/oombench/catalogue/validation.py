@@ -42,6 +42,7 @@ _EXAMPLES = {
 }
 _WRONG_KIND = {"model_type", "dict_type", "list_type", "int_type", "bool_type", "string_type"}
 
+_TWO_CONFIGS = "`deepspeed` is set both here and at the top of the case; remove one of them"
 _HEEDED = ("model", "card", "recipe", "prequantized", "weights", "data", "framework", "deepspeed", "ranks", "requires",
            "env")  # fmt: skip
 
@@ -57,12 +58,15 @@ def validate(kind: type[S], given: dict[str, Any], base: Path) -> S:
     _require_what_the_recipe_needs(settings)
     if settings.ranks and settings.ranks > settings.card.count:
         raise Mistake(f"{settings.ranks} ranks need a card each; set card.count to {settings.ranks}", "ranks")
-    for section in WELL_KNOWN:
-        _refuse_misspelt(section, getattr(settings, section) or {})
-    model = settings.model and resolve_model(settings.model, base)
-    script = settings.script and _resolve_script(settings.script, base)
-    workdir = settings.command and _resolve_workdir(settings.workdir or ".", base)
-    paths = {"model": model, "script": script, "workdir": workdir}
+    for section, known in WELL_KNOWN.items():  # the stack would find these only after gigabytes of downloads
+        for name in getattr(settings, section) or ():
+            if meant := slip_of(name, known):
+                raise Mistake(f"unknown key {name!r}; did you mean {meant!r}?", section, name)
+    paths = {
+        "model": settings.model and resolve_model(settings.model, base),
+        "script": settings.script and _existing(settings.script, base, "script"),
+        "workdir": settings.command and _existing(settings.workdir or ".", base, "workdir"),
+    }
     return settings.model_copy(update={key: path for key, path in paths.items() if path})
 
 
@@ -89,11 +93,9 @@ def _require_what_the_recipe_needs(settings: Settings) -> None:
         raise Mistake(f"the recipe {settings.recipe!r} has no framework; move these keys to `training`", "framework")
     if recipe.is_framework:
         _check_framework(settings)
-    steps = settings.data if isinstance(settings.data, list) else [settings.data]
-    if recipe.is_program and any(step and step.images for step in steps):
-        raise Mistake(
-            "`data` can give a script or command only text; for images, have it load a local data set", "data"
-        )
+    if recipe.is_program and settings.has_images:
+        advice = "for images, have it load a local data set"
+        raise Mistake(f"`data` can give a script or command only text; {advice}", "data")
     if settings.deepspeed is not None:
         _check_deepspeed(settings)
     if settings.command and settings.args:
@@ -111,17 +113,11 @@ def _missing(key: str) -> str:
     return f"`{key}` is missing; add it" + (f", like `{_EXAMPLES[key]}`" if key in _EXAMPLES else "")
 
 
-def _resolve_script(script: str, base: Path) -> str:
-    path = local_path(script, base)
-    if not os.path.isfile(path):  # noqa: PTH113 (pathlib raises on a name that is too long)
-        raise Mistake(f"there is no file {path}; correct the path", "script")
-    return str(path)
-
-
-def _resolve_workdir(folder: str, base: Path) -> str:
-    path = local_path(folder, base)
-    if not os.path.isdir(path):  # noqa: PTH112 (as above)
-        raise Mistake(f"there is no folder {path}; correct the path", "workdir")
+def _existing(written: str, base: Path, key: str) -> str:
+    path = local_path(written, base)
+    kind, exists = ("file", os.path.isfile) if key == "script" else ("folder", os.path.isdir)
+    if not exists(path):  # pathlib raises on a name that is too long
+        raise Mistake(f"there is no {kind} {path}; correct the path", key)
     return str(path)
 
 
@@ -168,57 +164,34 @@ def _reworded(details: ErrorDetails, path: KeyPath, kind: type[Settings]) -> str
     return f"{details['msg'].replace('Input', 'it', 1)}, not {value!r:.80}; correct the value"
 
 
-def _refuse_misspelt(section: str, arguments: dict[str, Any]) -> None:
-    """Finds now what the stack would find after gigabytes of downloads. Raises Mistake."""
-    for name in arguments:
-        if meant := slip_of(name, WELL_KNOWN[section]):
-            raise Mistake(f"unknown key {name!r}; did you mean {meant!r}?", section, name)
-
-
 def _check_framework(settings: Settings) -> None:
-    """Raises Mistake."""
     name, keys = settings.recipe, settings.framework
     for key, field in Settings.model_fields.items():
         if key not in _HEEDED and getattr(settings, key) != field.default:
             raise Mistake(f"the recipe {name!r} would ignore `{key}`; say it in {name}'s keys, under `framework`", key)
     for key in keys:
         if key in FRAMEWORKS[name].supplied.split():
-            raise Mistake(
-                f"oombench supplies the model, the data set and the output folder; remove `{key}`", "framework", key
-            )
-    steps = keys.get("max_steps", 1)
-    if type(steps) is not int or steps < 1:
-        raise Mistake(
-            f"{steps!r} is not a number of steps, which oombench needs to make the data; give 1 or more",
-            "framework",
-            "max_steps",
-        )
+            supplied = "the model, the data set and the output folder"
+            raise Mistake(f"oombench supplies {supplied}; remove `{key}`", "framework", key)
+    if type(steps := keys.get("max_steps", 1)) is not int or steps < 1:
+        problem = f"{steps!r} is not a number of steps, which oombench needs to make the data"
+        raise Mistake(f"{problem}; give 1 or more", "framework", "max_steps")
     if "deepspeed" in keys and settings.deepspeed is not None:
-        raise Mistake(
-            "`deepspeed` is set both here and at the top of the case; remove one of them", "framework", "deepspeed"
-        )
+        raise Mistake(_TWO_CONFIGS, "framework", "deepspeed")
     if isinstance(file := keys.get("deepspeed"), str) and file.endswith(".json"):
-        raise Mistake(
-            f"a case cannot name a DeepSpeed file; copy the contents of {file} under the case's `deepspeed`",
-            "framework",
-            "deepspeed",
-        )
+        advice = f"copy the contents of {file} under the case's `deepspeed`"
+        raise Mistake(f"a case cannot name a DeepSpeed file; {advice}", "framework", "deepspeed")
 
 
 def _check_deepspeed(settings: Settings) -> None:
-    """Raises Mistake."""
     recipe, config = RECIPES[settings.recipe], settings.deepspeed or {}
-    if recipe.is_program and not recipe.is_framework:
-        raise Mistake(
-            "a script or command brings its own DeepSpeed config; remove this one, and pass it the file",
-            "deepspeed",
-        )
+    if recipe.is_program:
+        advice = "remove this one, and pass it the file"
+        raise Mistake(f"a script or command brings its own DeepSpeed config; {advice}", "deepspeed")
     if settings.recipe not in TRAINING_RECIPES and not recipe.is_framework:
         raise Mistake(f"the recipe {settings.recipe!r} does not train; remove `deepspeed`", "deepspeed")
     if "deepspeed" in settings.training:
-        raise Mistake(
-            "`deepspeed` is set both here and at the top of the case; remove one of them", "training", "deepspeed"
-        )
+        raise Mistake(_TWO_CONFIGS, "training", "deepspeed")
     if settings.card.count > 1 and not settings.ranks:
         raise Mistake(f"DeepSpeed runs a process on each card; add `ranks: {settings.card.count}`", "deepspeed")
     for name in _DEEPSPEED_SECTIONS:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Annotated, Any
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from oombench.catalogue.errors import Mistake, suggest
@@ -18,15 +19,8 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,30}")
 _FLOAT = re.compile(r"[+-]?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_DTYPES = {
-    "bf16": "bfloat16",
-    "fp16": "float16",
-    "f16": "float16",
-    "half": "float16",
-    "fp32": "float32",
-    "f32": "float32",
-    "float": "float32",
-}
+_SHORT_NAMES = {"bfloat16": "bf16", "float16": "fp16 f16 half", "float32": "fp32 f32 float"}
+_DTYPES = {short: dtype for dtype, names in _SHORT_NAMES.items() for short in names.split()}
 _TORCH_DTYPES = ("auto", "bfloat16", "float16", "float32", "float64")
 # Arguments that are text even where they look like a number or like `no`.
 _TEXT_KEY = re.compile(r".*_(strategy|dir|name|id|token|field|pattern)|revision|variant|subfolder|mixed_precision")
@@ -204,3 +198,7 @@ Requirements = Annotated[
     BeforeValidator(_as_requirements, json_schema_input_type=list[str | dict[str, str]] | dict[str, str] | str),
 ]
 Arguments = Annotated[dict[str, Any], AfterValidator(partial(library_value, ""))]
+
+
+def package_name(requirement: str) -> str:
+    return canonicalize_name(Requirement(requirement).name)

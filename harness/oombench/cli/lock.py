@@ -9,8 +9,9 @@ from oombench.cli.catalogue import CaseNames
 from oombench.cli.console import out, warn
 from oombench.errors import ExitStatus
 from oombench.planning.stack_choice import locks_needed
-from oombench.stacks.dated import locks_folder, read_resolution, write_lock
+from oombench.stacks.dated import locks_folder, write_lock
 from oombench.stacks.request import InstallFailed
+from oombench.stacks.resolving import read_resolution
 from oombench.stacks.uv import Uv
 
 

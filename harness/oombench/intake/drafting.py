@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from oombench.catalogue.document import WIDTH, case_text, parse_document
-from oombench.catalogue.errors import Mistake, Unreadable
+from oombench.catalogue.errors import Mistake
 from oombench.catalogue.loading import case_from
 from oombench.catalogue.packages import libraries_for
 from oombench.errors import UserError
@@ -169,8 +169,8 @@ def _valid_settings(evidence: Evidence) -> tuple[dict[str, Any], tuple[str, ...]
         written = json.dumps(values, ensure_ascii=False)
         try:
             return json.loads(written), libraries_for(case_from(parse_document(written), Path("draft.yaml")))
-        except (Mistake, Unreadable) as mistake:
-            path = getattr(mistake, "path", ())
+        except Mistake as mistake:
+            path = mistake.path
             key = next((key for key in (".".join(path[:2]), *path[:1]) if evidence.get(key) is not None), None)
             if key is None:
                 raise UserError(f"cannot draft a case: {mistake}; write it by hand, as docs/cases.md shows") from None

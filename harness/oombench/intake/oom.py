@@ -37,20 +37,6 @@ _RECIPES = {
 }
 
 
-@dataclass(frozen=True)
-class OomMessage:
-    kind: Kind
-    """`bare` is CUDA's own error, which pinned memory raises too. `other` only looks like an OOM."""
-    requested: int | None = None
-    allocated: int | None = None
-    capacity: int | None = None
-    allowed: int | None = None
-    """The limit under a memory fraction."""
-    free: int | None = None
-    reserved: int | None = None
-    remark: str | None = None
-
-
 # All patterns match text without spaces.
 _SIZE = r"(\d{1,15}(?:\.\d{1,3})?(?:[KMGT]i?B|bytes))"
 _ALLOCATOR = re.compile(
@@ -104,9 +90,23 @@ _KILLED = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class OomMessage:
+    kind: Kind
+    """`bare` is CUDA's own error, which pinned memory raises too. `other` only looks like an OOM."""
+    requested: int | None = None
+    allocated: int | None = None
+    capacity: int | None = None
+    allowed: int | None = None
+    """The limit under a memory fraction."""
+    free: int | None = None
+    reserved: int | None = None
+    remark: str | None = None
+
+
 def find_oom(text: str) -> OomMessage | None:
     dense = squeezed(text)
-    if messages := allocator_messages(dense):
+    if messages := _allocator_messages(dense):
         return messages[0]
     for pattern, kind, remark in _WITHOUT_FIGURES:
         if re.search(pattern, dense):
@@ -120,7 +120,7 @@ def find_oom(text: str) -> OomMessage | None:
     return None
 
 
-def allocator_messages(dense: str) -> list[OomMessage]:
+def _allocator_messages(dense: str) -> list[OomMessage]:
     """One a requested size, in order. An issue's title often repeats the start of the full message below it."""
     fullest: dict[int | None, OomMessage] = {}
     starts = list(_ALLOCATOR.finditer(dense))

@@ -8,14 +8,9 @@ from oombench.libraries.library import Framework, Library, Recipe
 _MODULES = [importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__)]
 
 KNOWN: dict[str, Library] = {each.package: each for module in _MODULES for each in getattr(module, "LIBRARIES", ())}
-RECIPES: dict[str, Recipe] = {name: recipe for each in KNOWN.values() for name, recipe in each.recipes.items()}
-FRAMEWORKS: dict[str, Framework] = {
-    name: each.framework
-    for each in sorted(KNOWN.values(), key=lambda each: each.shown)
-    for name in each.recipes
-    if each.framework
-}
-"""By their recipes."""
 BY_RECIPE: dict[str, Library] = {name: each for each in KNOWN.values() for name in each.recipes}
+RECIPES: dict[str, Recipe] = {name: each.recipes[name] for name, each in BY_RECIPE.items()}
+_IN_ORDER = sorted(BY_RECIPE.items(), key=lambda pair: pair[1].shown)
+FRAMEWORKS: dict[str, Framework] = {recipe: each.framework for recipe, each in _IN_ORDER if each.framework}
 LOADERS = tuple(name for name, each in KNOWN.items() if each.is_loader)
 DECISIVE = tuple(name for name, each in KNOWN.items() if each.decides_memory)

@@ -2,15 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from oombench.libraries.library import Library, SourceOnly
 
 _SIGN = r"(--)?(use_)?flash_attention_2"
-
-
-def _is_used(settings: Mapping[str, Any]) -> bool:
-    return any(_asks(settings[section]) for section in ("load", "config", "training"))
 
 
 def _asks(value: object) -> bool:
@@ -24,7 +19,7 @@ LIBRARIES = (
     Library(
         "flash-attn",
         imports=("flash_attn", "flash_attn_2_cuda"),
-        used_by=_is_used,
+        used_by=lambda settings: any(_asks(settings[section]) for section in ("load", "config", "training")),
         sign=_SIGN,
         source_only=SourceOnly(
             requires=("torch", "einops"),

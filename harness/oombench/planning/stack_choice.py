@@ -1,6 +1,5 @@
 """From `--stack` and `--with` to a request, and the lock files that a catalogue's requests need."""
 
-import difflib
 import os
 import re
 import sys
@@ -12,12 +11,14 @@ from pathlib import Path
 
 from oombench.catalogue.case import Case
 from oombench.catalogue.changes import settings_for
+from oombench.catalogue.errors import nearest
 from oombench.catalogue.packages import libraries_for
 from oombench.catalogue.settings import Settings
+from oombench.catalogue.values import package_name
 from oombench.errors import UserError
 from oombench.stacks.dated import lock_path
 from oombench.stacks.request import StackRequest
-from oombench.stacks.resolving import format_moment, package_name
+from oombench.stacks.resolving import format_moment
 from oombench.stacks.specs import ReleaseSpec, parse_spec
 
 
@@ -47,9 +48,9 @@ def _base_request(case: Case, libraries: tuple[str, ...], choice: str, now: date
     if os.sep in choice:
         return StackRequest("python", libraries, python=interpreter_for(choice))
     names = list(dict.fromkeys([*case.stacks, "latest", "current"]))
-    nearest = "".join(f" Did you mean {name}?" for name in difflib.get_close_matches(choice, names, 1))
+    meant = f" Did you mean {name}?" if (name := nearest(choice, names)) else ""
     raise UserError(
-        f"{case.id} has no stack {choice!r}.{nearest} "
+        f"{case.id} has no stack {choice!r}.{meant} "
         f"Give --stack one of {', '.join(names)}, a date such as 2024-12-03, or the path of a Python."
     )
 

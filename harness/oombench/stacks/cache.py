@@ -10,9 +10,9 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import IO
 
+from oombench.catalogue.values import package_name
 from oombench.sizes import format_size
 from oombench.stacks.environments import claim, hold, read_contents, stacks_folder
-from oombench.stacks.resolving import package_name
 from oombench.stacks.uv import Uv
 from oombench.storage import COMPLETE_MARKER, cache_root
 

@@ -70,17 +70,10 @@ def _listed(folder: Path, *arguments: str) -> list[str]:
 
 
 def _edited_files(folder: Path) -> list[str]:
-    # Plumbing, because `git diff` refreshes the index. It also lists files that were only touched.
-    suspects = _listed(folder, "diff-index", "--name-only", "--relative", "HEAD")
-    changed = [name for name in suspects if not _is_as_committed(folder, name)]
-    return changed + _listed(folder, "ls-files", "--others", "--exclude-standard")
-
-
-def _is_as_committed(folder: Path, name: str) -> bool:
-    try:
-        return git(folder, "hash-object", "--", name) == git(folder, "rev-parse", f"HEAD:./{name}")
-    except InstallFailed:  # added, deleted, or a submodule
-        return False
+    """Unlike `git diff`, `git status` heeds GIT_OPTIONAL_LOCKS, and leaves the index as it is."""
+    entries = _listed(folder, "status", "--porcelain", "--no-renames", "--untracked-files=all", ".")
+    prefix = git(folder, "rev-parse", "--show-prefix").removesuffix("\n")
+    return [entry[len("XY ") :].removeprefix(prefix).rstrip("/") for entry in entries]
 
 
 def _plain_files(folder: Path) -> list[str]:

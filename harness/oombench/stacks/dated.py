@@ -8,9 +8,10 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from oombench.catalogue.values import package_name
 from oombench.libraries import KNOWN
 from oombench.stacks.request import InstallFailed, StackRequest, Unresolvable
-from oombench.stacks.resolving import Query, Resolution, format_moment, newest_release, package_name, resolve
+from oombench.stacks.resolving import Query, Resolution, format_moment, newest_release, read_resolution, resolve
 from oombench.stacks.uv import Uv, find_python, suitable_versions
 from oombench.storage import cache_root, digest, shipped_cases, write_atomically
 
@@ -41,13 +42,6 @@ def write_lock(uv: Uv, request: StackRequest) -> Path:
     ]
     write_atomically(lock_path(request), "\n".join([*header, resolution.to_text()]))
     return lock_path(request)
-
-
-def read_resolution(path: Path) -> Resolution | None:
-    try:
-        return Resolution.from_text(path.read_text())
-    except (OSError, ValueError):
-        return None
 
 
 def resolve_dated(uv: Uv, request: StackRequest) -> Resolution:

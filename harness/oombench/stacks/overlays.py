@@ -12,11 +12,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from oombench.catalogue.values import package_name
 from oombench.libraries import KNOWN
-from oombench.stacks.dated import read_resolution
 from oombench.stacks.inventory import Installed, Inventory
 from oombench.stacks.request import StackRequest, Unresolvable
-from oombench.stacks.resolving import Query, Resolution, newest_release, package_name, resolve
+from oombench.stacks.resolving import Query, Resolution, allows, newest_release, read_resolution, resolve
 from oombench.stacks.uv import Uv
 from oombench.stacks.wheels import Wheel
 from oombench.storage import cache_root, digest, write_atomically
@@ -74,7 +74,7 @@ def _resolve_holding(uv: Uv, base: Inventory, request: StackRequest, named: Sequ
     companions = [name for name in companions if name not in (*names, *map(package_name, pins))]
     libraries = [library for library in request.libraries if package_name(library) in base.packages]
     with tempfile.TemporaryDirectory(prefix="oombench-") as standins:
-        held = write_standins(base, Path(standins), moving={*names, *companions}, named=names)
+        held = _write_stand_ins(base, Path(standins), moving={*names, *companions}, named=names)
         query = Query(
             python=base.minor_version,
             requirements=(*(each.requirement for each in named), *companions, *map(package_name, libraries)),
@@ -113,13 +113,13 @@ def _first_that_resolves(uv: Uv, attempts: Iterator[Query]) -> Resolution:
             return resolve(uv, query)
         except Unresolvable as failure:
             reason = str(failure)
-    raise Unresolvable(reason.replace("+held", ""))
+    raise Unresolvable(reason.replace(_LOCAL, ""))
 
 
 def _differences(base: Inventory, whole: Resolution) -> Resolution:
-    versions = {name: real_version(version) for name, version in whole.versions.items()}
+    versions = {name: version.removesuffix(_LOCAL) for name, version in whole.versions.items()}
     installed = base.versions
-    moved = {name for name, version in versions.items() if not _same_release(version, installed.get(name))}
+    moved = {name for name, version in versions.items() if not allows(f"{name}=={version}", installed.get(name))}
     # A release that is named replaces a checkout that claims its number.
     moved |= {name for name, version in whole.versions.items() if _replaces_checkout(base, name, version)}
     # torch finds NVIDIA's libraries by a path relative to its own, so they must lie in one folder.
@@ -130,16 +130,16 @@ def _differences(base: Inventory, whole: Resolution) -> Resolution:
     return Resolution(whole.python, (*from_wheels, *(f"{name}=={versions[name]}" for name in sorted(moved))))
 
 
-def _same_release(version: str, installed: str | None) -> bool:
-    return installed is not None and Requirement(f"any=={version}").specifier.contains(installed, prereleases=True)
-
-
 def _replaces_checkout(base: Inventory, name: str, version: str) -> bool:
     return name in base.packages and base.packages[name].source is not None and "+" not in version
 
 
-def write_standins(base: Inventory, folder: Path, moving: Collection[str], named: Collection[str]) -> dict[str, str]:
-    """One for each package that is not `moving`, with no cap on those `named`. Returns their versions."""
+def _write_stand_ins(base: Inventory, folder: Path, moving: Collection[str], named: Collection[str]) -> dict[str, str]:
+    """One for each package that is not `moving`, with no cap on those `named`. Returns their versions.
+
+    These empty wheels keep the stack's versions on offer whatever the cutoff, and even if no index has them. They also
+    let its metadata be edited, which is how a named version wins over other packages' caps.
+    """
     versions, installed = {}, base.versions
     for name, package in base.packages.items():
         if name in moving:
@@ -153,10 +153,6 @@ def write_standins(base: Inventory, folder: Path, moving: Collection[str], named
     return versions
 
 
-def real_version(version: str) -> str:
-    return version.removesuffix(_LOCAL)
-
-
 def _requirements_that_bind(package: Installed, installed: Mapping[str, str], named: Collection[str]) -> Iterator[str]:
     """What the stack already goes against, by a pin or by hand, must not move anything."""
     for text in package.requires:
@@ -167,17 +163,10 @@ def _requirements_that_bind(package: Installed, installed: Mapping[str, str], na
         name = canonicalize_name(requirement.name)
         if name not in installed and "extra" not in str(requirement.marker):
             continue
-        if name in named or (name in installed and not _allows(requirement.specifier, installed[name])):
+        if name in named or (name in installed and not allows(text, installed[name])):
             requirement.specifier = SpecifierSet()
         requirement.url = None
         yield str(requirement)
-
-
-def _allows(specifier: SpecifierSet, version: str) -> bool:
-    try:
-        return specifier.contains(version, prereleases=True)
-    except InvalidVersion:
-        return False
 
 
 def _write_wheel(folder: Path, name: str, version: str, requirements: list[str]) -> None:

@@ -1,14 +1,16 @@
 """Gives each request its stack, building it if need be."""
 
+import itertools
 import os
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-from oombench.records.record import Source, StackFacts
+from oombench.records.record import StackFacts
 from oombench.stacks.cache import hold_cache, hold_to_budget, own_uv_cache
 from oombench.stacks.dated import resolve_dated
 from oombench.stacks.environments import build_environment, hold, interpreter_of, is_installed_somewhere, stack_folder
@@ -41,7 +43,7 @@ class StackProvider:
         self._guard = threading.Lock()
         self._locks: dict[object, threading.Lock] = {}
         self._answers: dict[object, Any] = {}
-        self._holds: dict[StackRequest, list[list[IO[bytes]]]] = {}
+        self._holds: dict[StackRequest, list[ExitStack]] = {}
         self._cache_hold = hold_cache()
 
     def describe(self, request: StackRequest) -> str | None:
@@ -53,12 +55,9 @@ class StackProvider:
             if missing or not all(isinstance(parse_spec(overlay), ReleaseSpec) for overlay in request.overlays):
                 first = f"{missing}, then " if missing else ""
                 return f"{label_of(request)}: {first}the packages that --with changes, unless they are cached"
-            holds: list[IO[bytes]] = []
-            try:
+            with ExitStack() as holds:
                 python, base = self._base(request, holds)
                 requirements = self._overlay(request, python, base)[0].requirements
-            finally:
-                _close(holds)
         except InstallFailed:
             return None
         if not requirements or is_built(stack_folder(python, requirements, base.folders)):
@@ -67,28 +66,26 @@ class StackProvider:
 
     def provide(self, request: StackRequest) -> Stack:
         """Raises InstallFailed, or its subclass Unresolvable."""
-        holds: list[IO[bytes]] = []
-        try:
+        with ExitStack() as holds:
             stack = self._assemble(request, holds)
-        except BaseException:
-            _close(holds)
-            raise
-        with self._guard:
-            self._holds.setdefault(request, []).append(holds)
+            with self._guard:
+                self._holds.setdefault(request, []).append(holds.pop_all())
         return stack
 
     def release(self, request: StackRequest) -> None:
         """Undoes one `provide`. Once all are undone the stack may be evicted, and is rebuilt if it is wanted again."""
         with self._guard:
             if self._holds.get(request):
-                _close(self._holds[request].pop())
+                self._holds[request].pop().close()
 
     def close(self) -> None:
         with self._guard:
-            _close([self._cache_hold, *(file for each in self._holds.values() for holds in each for file in holds)])
+            self._cache_hold.close()
+            for holds in itertools.chain(*self._holds.values()):
+                holds.close()
             self._holds.clear()
 
-    def _assemble(self, request: StackRequest, holds: list[IO[bytes]]) -> Stack:
+    def _assemble(self, request: StackRequest, holds: ExitStack) -> Stack:
         python, inventory = self._base(request, holds)
         env = _python_path() if request.python else {}
         sources = {name: package.source for name, package in inventory.packages.items() if package.source}
@@ -97,24 +94,19 @@ class StackProvider:
             if moved.requirements:
                 # The base's PYTHONPATH is among the inherited folders: as a variable it would hide the overlay.
                 python = self._environment(request, python, moved.requirements, inventory.folders, holds)
-                inventory, env = (
-                    self._once(("overlaid", python, inventory.digest), lambda: take_inventory(python, {})),
-                    {},
-                )
+                inventory = self._once(("overlaid", python, inventory.digest), lambda: take_inventory(python, {}))
+                env = {}
             sources = {name: source for name, source in sources.items() if name not in moved.versions}
             sources |= {wheel.name: wheel.source for wheel in wheels}
-        return Stack(python, _facts(request, inventory, sources), env)
+        found = {"python": inventory.python, "packages": inventory.versions, "digest": inventory.digest}
+        return Stack(python, requested_facts(request).model_copy(update=found | {"sources": sources}), env)
 
-    def _base(self, request: StackRequest, holds: list[IO[bytes]]) -> tuple[Path, Inventory]:
-        if request.python:
-            python, env = request.python, _python_path()
-        else:
+    def _base(self, request: StackRequest, holds: ExitStack) -> tuple[Path, Inventory]:
+        python, env = request.python, _python_path() if request.python else {}
+        if python is None:
             base_python, resolution = self._resolved(request)
-            python, env = (
-                self._environment(replace(request, overlays=()), base_python, resolution.requirements, (), holds),
-                {},
-            )
-        return python, self._once(("inventory", python), lambda: take_inventory(python, env))
+            python = self._environment(replace(request, overlays=()), base_python, resolution.requirements, (), holds)
+        return python, self._once(("inventory", python), partial(take_inventory, python, env))
 
     def _missing_base(self, request: StackRequest) -> str | None:
         if request.python:
@@ -134,18 +126,15 @@ class StackProvider:
         return self._once(("dated", *request.base_key), answer)
 
     def _overlay(self, request: StackRequest, python: Path, base: Inventory) -> tuple[Resolution, list[Wheel]]:
-        wheels = self._wheels(request, python, base)
-        releases = [spec.requirement for spec in map(parse_spec, request.overlays) if isinstance(spec, ReleaseSpec)]
-        moved = self._once(("overlay", request), lambda: resolve_overlay(self._uv, base, request, releases, wheels))
-        return moved, wheels
-
-    def _wheels(self, request: StackRequest, python: Path, base: Inventory) -> list[Wheel]:
-        tag = base.minor_version
-        return [
+        specs, tag = list(map(parse_spec, request.overlays)), base.minor_version
+        releases = [spec.requirement for spec in specs if isinstance(spec, ReleaseSpec)]
+        wheels = [
             self._once(("wheel", spec, tag), partial(wheel_for, self._uv, spec, python, tag, self._say))
-            for spec in map(parse_spec, request.overlays)
+            for spec in specs
             if not isinstance(spec, ReleaseSpec)
         ]
+        moved = self._once(("overlay", request), lambda: resolve_overlay(self._uv, base, request, releases, wheels))
+        return moved, wheels
 
     def _environment(
         self,
@@ -153,13 +142,14 @@ class StackProvider:
         python: Path | str,
         requirements: tuple[str, ...],
         inherited: tuple[str, ...],
-        holds: list[IO[bytes]],
+        holds: ExitStack,
     ) -> Path:
         folder = stack_folder(python, requirements, inherited)
-        holds.append(hold(folder))
+        holds.enter_context(hold(folder))
 
         def build(_: Path) -> None:
-            self._make_room(requirements)
+            if self._disk_budget is not None:
+                hold_to_budget(self._disk_budget - (_TORCH_BYTES if _new_torch(requirements) else 0), self._say)
             self._say(f"Installing {label_of(request)}: {_summary(requirements)}")
             build_environment(self._uv, folder, python, requirements, label_of(request), inherited)
 
@@ -167,10 +157,6 @@ class StackProvider:
             (folder / COMPLETE_MARKER).unlink(missing_ok=True)
         self._once(("buildable", folder), lambda: build_once(folder, build))  # a failure is not repeated for each cell
         return interpreter_of(build_once(folder, build))
-
-    def _make_room(self, requirements: tuple[str, ...]) -> None:
-        if self._disk_budget is not None:
-            hold_to_budget(self._disk_budget - (_TORCH_BYTES if _new_torch(requirements) else 0), self._say)
 
     def _once(self, key: object, compute: Callable[[], T]) -> T:
         """The same answer, or the same failure, for the whole run."""
@@ -201,11 +187,6 @@ def requested_facts(request: StackRequest) -> StackFacts:
     return StackFacts(name=request.name, date=request.date, pins=list(request.pins), overlays=overlay_labels(request))
 
 
-def _facts(request: StackRequest, inventory: Inventory, sources: dict[str, Source]) -> StackFacts:
-    found = {"python": inventory.python, "packages": inventory.versions, "sources": sources, "digest": inventory.digest}
-    return requested_facts(request).model_copy(update=found)
-
-
 def _python_path() -> dict[str, str]:
     """Made absolute, since cells run in another folder."""
     entries = [str(Path(entry).absolute()) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
@@ -223,8 +204,3 @@ def _summary(requirements: tuple[str, ...]) -> str:
     if torch := _new_torch(requirements):
         return f"{count} with {torch.replace('==', ' ')}, about {_TORCH_BYTES // 10**9} GB unless uv's cache has it"
     return f"{count}, at most about {_OTHER_BYTES // 10**6} MB" if len(requirements) > 10 else count
-
-
-def _close(files: list[IO[bytes]]) -> None:
-    for file in files:
-        file.close()

@@ -8,10 +8,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
+from oombench.catalogue.values import package_name
 from oombench.libraries import KNOWN
 from oombench.stacks.request import Unresolvable
 from oombench.stacks.source_only import stated_dependencies
@@ -36,11 +36,14 @@ class Resolution:
     def to_text(self) -> str:
         return "\n".join([f"# python: {self.python}", *self.requirements]) + "\n"
 
-    @classmethod
-    def from_text(cls, text: str) -> "Resolution":
-        """Raises ValueError."""
-        [python] = [line.split()[-1] for line in text.splitlines() if line.startswith("# python: ")]
-        return cls(python, _requirement_lines(text))
+
+def read_resolution(path: Path) -> Resolution | None:
+    try:
+        text = path.read_text()
+        [python] = re.findall(r"(?m)^# python: (\S+)", text)
+        return Resolution(python, _requirement_lines(text))
+    except (OSError, ValueError):
+        return None
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,6 @@ class Query:
     options: tuple[str, ...] = ()
 
 
-def package_name(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)
-
-
 def format_moment(moment: datetime) -> str:
     """Always with its zone, since uv takes a bare date as local time."""
     return f"{moment.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
@@ -72,15 +71,17 @@ def resolve(uv: Uv, query: Query) -> Resolution:
     declared = _compile(uv, query)
     versions = declared.versions
     forgotten = forgotten_by(versions)
-    if all(_is_met(requirement, versions) for requirement in forgotten):
+    if all(allows(requirement, versions.get(package_name(requirement))) for requirement in forgotten):
         return declared
     preferred = {**query.preferred, **versions}
     return _compile(uv, replace(query, requirements=(*query.requirements, *forgotten), preferred=preferred))
 
 
-def _is_met(requirement: str, versions: Mapping[str, str]) -> bool:
-    version = versions.get(package_name(requirement))
-    return version is not None and Requirement(requirement).specifier.contains(version, prereleases=True)
+def allows(requirement: str, version: str | None) -> bool:
+    try:
+        return version is not None and Requirement(requirement).specifier.contains(version, prereleases=True)
+    except InvalidVersion:
+        return False
 
 
 def _compile(uv: Uv, query: Query) -> Resolution:
@@ -114,7 +115,7 @@ def forgotten_by(versions: Mapping[str, str]) -> list[str]:
         for package, version in versions.items()
         if package in KNOWN
         for releases, requirement in KNOWN[package].undeclared
-        if SpecifierSet(releases).contains(version, prereleases=True)
+        if allows(package + releases, version)
     ]
 
 

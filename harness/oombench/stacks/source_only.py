@@ -12,8 +12,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
+from oombench.catalogue.values import package_name
 from oombench.libraries import KNOWN
 from oombench.stacks.uv import Uv
 
@@ -36,13 +36,12 @@ def stated_dependencies() -> Iterator[str]:
 
 def is_source_only(requirement: str) -> bool:
     """A wheel that `--with` names is a real build."""
-    parsed = Requirement(requirement)
-    return canonicalize_name(parsed.name) in _SOURCE_ONLY and not parsed.url
+    return package_name(requirement) in _SOURCE_ONLY and not Requirement(requirement).url
 
 
 def install_uncompiled(uv: Uv, python: Path, requirement: str) -> None:
     """uv fetches the source with the user's credentials, and finds our backend where it looks for setuptools'."""
-    name = canonicalize_name(Requirement(requirement).name)
+    name = package_name(requirement)
     with tempfile.TemporaryDirectory(prefix="oombench-") as scratch:
         package = Path(scratch, "setuptools")
         package.mkdir()

@@ -1,5 +1,6 @@
 """What `--with` accepts: a requirement, a git address or a local checkout."""
 
+import os.path
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,9 +23,7 @@ class ReleaseSpec:
     def text(self) -> str:
         return self.requirement
 
-    @property
-    def label(self) -> str:
-        return self.requirement
+    label = text
 
 
 @dataclass(frozen=True)
@@ -107,10 +106,7 @@ def _parse_git(address: str) -> GitSpec:
 
 
 def _is_project(folder: Path) -> bool:
-    try:
-        return any((folder / name).is_file() for name in _PROJECT_FILES)
-    except OSError:  # too long to be a path
-        return False
+    return any(os.path.isfile(folder / name) for name in _PROJECT_FILES)  # noqa: PTH113 (pathlib raises on a long name)
 
 
 def _parse_local(text: str) -> LocalSpec:

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
@@ -29,10 +30,6 @@ class Wheel:
     @property
     def name(self) -> str:
         return parse_wheel_filename(self.path.name)[0]
-
-    @property
-    def version(self) -> str:
-        return str(parse_wheel_filename(self.path.name)[1])
 
 
 def wheel_for(uv: Uv, spec: GitSpec | LocalSpec, python: Path, tag: str, say: Callable[[str], None]) -> Wheel:
@@ -63,12 +60,8 @@ def _given_wheel(path: Path) -> Wheel:
     except InvalidWheelFilename as error:
         raise InstallFailed(f"{path.name} is not a valid name for a wheel. Give the file its original name.") from error
     contents = digest_files(path.parent, [path])
-
-    def copy(folder: Path) -> None:
-        shutil.copy(path, folder)
-
-    # A copy named by its contents, so that a rebuilt wheel makes a new stack.
-    return Wheel(build_once(cache_root() / "wheels" / contents, copy) / path.name, Source(edits_digest=contents), None)
+    folder = cache_root() / "wheels" / contents  # so that a rebuilt wheel makes a new stack
+    return Wheel(build_once(folder, partial(shutil.copy, path)) / path.name, Source(edits_digest=contents), None)
 
 
 def _remote_commit(spec: GitSpec) -> str:

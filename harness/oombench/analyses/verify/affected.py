@@ -7,11 +7,11 @@ from pathlib import Path
 
 from oombench.catalogue.case import Case
 from oombench.catalogue.packages import libraries_for
+from oombench.catalogue.values import package_name
 from oombench.errors import UserError
 from oombench.planning.stack_choice import request_for
 from oombench.stacks.dated import resolve_dated
 from oombench.stacks.request import InstallFailed
-from oombench.stacks.resolving import package_name
 from oombench.stacks.specs import GitSpec, ReleaseSpec, parse_spec
 from oombench.stacks.uv import Uv
 from oombench.stacks.wheels import wheel_for

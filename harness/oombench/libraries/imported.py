@@ -2,8 +2,8 @@
 
 from oombench.libraries.library import Library
 
-_NAMED_AS_IMPORTED = """einops evaluate huggingface_hub matplotlib numpy pandas psutil safetensors scipy sentencepiece
-    tiktoken timm tokenizers tqdm"""
+_NAMED_AS_IMPORTED = """einops evaluate huggingface_hub lightning matplotlib numpy pandas psutil pytorch_lightning
+    safetensors scipy sentencepiece tiktoken timm tokenizers tqdm"""
 
 LIBRARIES = (
     *(Library(name.replace("_", "-"), imports=(name,)) for name in _NAMED_AS_IMPORTED.split()),

@@ -68,7 +68,7 @@ def oldest_tools(session: nox.Session) -> None:
     wanted = [*DEPENDENCIES, *nox.project.dependency_groups(PROJECT, "test")]
     oldest = [each.replace(">=", "==") if each.startswith(("uv>=", "nox>=")) else each for each in wanted]
     python = _python_with(session, "--editable=.", *oldest, locked=False)
-    tests = session.posargs or ["tests/stacks", "tests/matrix/test_noxfile.py"]
+    tests = session.posargs or ["tests/stacks", "tests/planning", "tests/workflows/test_noxfile.py"]
     session.run(python, "-m", "pytest", *tests, env=_finding_the_source())
 
 

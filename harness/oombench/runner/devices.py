@@ -25,7 +25,7 @@ from oombench.runner.process import Listener
 from oombench.sizes import MiB, format_size
 from oombench.stacks.inventory import library_path
 from oombench.stacks.request import Stack
-from oombench.stacks.source_only import unbuilt_in
+from oombench.stacks.source_only import uncompiled_in
 from oombench.storage import cache_root
 
 _FIELDS = "index,uuid,name,memory.total,compute_cap,driver_version"
@@ -136,8 +136,8 @@ def confirm_with_stack(choice: DeviceChoice, device: Device, stack: Stack, env: 
     _require_kernels(stack.python, _finding(stack), device.card.name, device.card.capability)
     # With `--device gpu` it runs until it calls a kernel, which a stack may hold and the job never use.
     is_offered = device.kind == "gpu" and choice == "auto"
-    if is_offered and (unbuilt := unbuilt_in(_torch_build(stack.python, _finding(stack)).site_folders)):
-        return _without_gpu(choice, device.card, f"this stack's {unbuilt[0]} has no compiled kernels")
+    if is_offered and (uncompiled := uncompiled_in(_torch_build(stack.python, _finding(stack)).site_folders)):
+        return _without_gpu(choice, device.card, f"this stack's {uncompiled[0]} has no compiled kernels")
     if device.kind == "gpu" and (
         trouble := _trouble_on_gpu(stack.python, tuple((env | _showing(device.gpus)).items()))
     ):

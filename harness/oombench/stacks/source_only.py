@@ -53,7 +53,7 @@ def install_uncompiled(uv: Uv, python: Path, requirement: str) -> None:
         uv.run("pip", "install", *options, f"--python={python}", requirement, env={"PYTHONPATH": scratch})
 
 
-def unbuilt_in(folders: Sequence[Path]) -> list[str]:
+def uncompiled_in(folders: Sequence[Path]) -> list[str]:
     """The packages of which an interpreter with this search path would import a placeholder."""
     return [name for name, each in _SOURCE_ONLY.items() if any(_is_placeholder(m, folders) for m in each.extensions)]
 

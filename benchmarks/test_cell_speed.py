@@ -12,9 +12,11 @@ from oombench.analyses.calibration.twins import calibration_cases
 from oombench.options import RunOptions
 from oombench.planning.plan import plan_cell
 from oombench.records.store import read_records
-from oombench.runner.checkpoints import find_shape, weightless_checkpoint
-from oombench.runner.devices import visible_gpus
-from oombench.runner.process import Listener
+from oombench.runner.device.choice import visible_gpus
+from oombench.runner.processes.running import Listener
+from oombench.runner.supply.models import model_of, weightless_checkpoint
+from oombench.runner.supply.shapes import Shapes
+from oombench.runner.supply.tasks import Tasks
 from oombench.sizes import GiB
 from oombench.stacks.provider import StackProvider
 
@@ -35,7 +37,8 @@ def checkpoint_of(case):
     stacks = StackProvider(print, None)
     stack = stacks.provide(plan_cell(case, None, "current", RunOptions()).stack)
     stacks.close()
-    return weightless_checkpoint(find_shape(case.model, stack, Listener()), case.prequantized, stack, Listener())
+    tasks = Tasks(stack, Listener())
+    return weightless_checkpoint(Shapes().for_case(model_of(case), tasks), case.prequantized, tasks)
 
 
 @pytest.mark.skipif(not visible_gpus(), reason="the plain script needs a GPU")

@@ -6,7 +6,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from oombench.probe import protocol
-from oombench.probe.protocol import CardMemory, Ended, Fault, HubModel, Measure, PhaseEnded, Refusal
+from oombench.probe.protocol import CardMemory, Ended, Fault, Measure, PhaseEnded, Refusal
 
 SIZES = st.integers(0, 1 << 40)
 CARDS = st.dictionaries(st.integers(0, 63), st.builds(CardMemory, SIZES, SIZES, SIZES, SIZES), max_size=3)
@@ -28,5 +28,5 @@ def test_an_event_keeps_its_types(event):
 
 
 def test_a_job_is_found_by_its_task():
-    job = Measure("a:b", {"lora": {"r": 4}}, "virtual", hub_models={"org/name": HubModel(why_not="gated")})
+    job = Measure("a:b", {"lora": {"r": 4}}, "virtual", ranks_run=[0, 7])
     assert protocol.decode_job(over_the_wire(job)) == job

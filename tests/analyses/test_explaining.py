@@ -14,8 +14,8 @@ from oombench.options import RunOptions
 from oombench.planning.plan import plan_cells
 from oombench.records.record import Record
 from oombench.records.traces import Trace
-from oombench.runner.describing import described_fields
-from oombench.runner.devices import Device
+from oombench.runner.device.choice import Device
+from oombench.runner.measuring.description import described_fields
 from oombench.sizes import GiB
 from oombench.stacks.provider import requested_facts
 

@@ -1,29 +1,22 @@
 """Fetching a model's small files from a Hub on localhost, and checkpoints of folders that hold only config.json."""
 
 import json
-import threading
-import uuid
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
 
 from conftest import STACKS, TINY_LLAMA
+from hub_server import serving_hub
 from oombench.catalogue.loading import load_case
 from oombench.options import RunOptions
 from oombench.planning.plan import plan_cell
-from oombench.runner import script_models
-from oombench.runner.checkpoints import (
-    PreparationFailed,
-    fetch_from_hub,
-    hub_kernels_ready,
-    shape_in,
-    weightless_checkpoint,
-)
-from oombench.runner.process import Listener
+from oombench.probe.protocol import ModelRequest
+from oombench.runner.processes.running import Listener
+from oombench.runner.supply.models import hub_kernels_ready, weightless_checkpoint
+from oombench.runner.supply.shapes import Shape, Shapes
+from oombench.runner.supply.tasks import PreparationFailed, Tasks
 from oombench.stacks.provider import StackProvider
-from oombench.storage import build_once, cache_root, digest
 
 pytestmark = pytest.mark.cells
 
@@ -38,7 +31,7 @@ def stack(tmp_path_factory):
     case = {"model": "Qwen/Qwen2.5-0.5B", "card": "t4", "data": {"tokens": 8}, "lora": {"r": 4}, "stacks": STACKS}
     path.write_text(yaml.safe_dump(case))
     provider = StackProvider(lambda message: None)
-    yield lambda name: provider.provide(plan_cell(load_case(path), None, name, RunOptions()).stack)
+    yield lambda name: Tasks(provider.provide(plan_cell(load_case(path), None, name, RunOptions()).stack), Listener())
     provider.close()
 
 
@@ -46,40 +39,19 @@ def stack(tmp_path_factory):
 def hub(monkeypatch, tmp_path):
     """Every model has FILES. `busy` says how often each file is refused, with `status`."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            name = self.path.rpartition("/")[2]
-            server.tokens.add(self.headers["Authorization"])
-            status = server.status if server.busy[name] > 0 else 200 if name in FILES else 404
-            server.busy[name] -= 1
-            body = json.dumps(FILES[name]).encode() if status == 200 else b""
-            self.send_response(status)
-            headers = {"ETag": f'"{name}"', "X-Repo-Commit": "1" * 40, "Content-Length": len(body), "Retry-After": 0}
-            for header in (headers | ({"X-Error-Code": "EntryNotFound"} if status == 404 else {})).items():
-                self.send_header(header[0], str(header[1]))
-            self.end_headers()
-            return body
+    def answer(server, path):
+        name = path.rpartition("/")[2]
+        server.busy[name] -= 1
+        return server.status if server.busy[name] >= 0 else name in server.files and json.dumps(server.files[name])
 
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.model, server.busy, server.status, server.tokens = f"{uuid.uuid4().hex}/tiny", Counter(), 429, set()
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
-        for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_HUB_OFFLINE", "HF_HUB_CACHE"):
-            monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("HF_HOME", str(tmp_path / "client"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving_hub(answer, monkeypatch, tmp_path / "client") as server:
+        server.model, server.busy, server.status = ModelRequest(f"{server.owner}/tiny"), Counter(), 429
+        server.files = dict(FILES)
         yield server
-        server.shutdown()
 
 
-def fetched(hub, stack):
-    return set(shape_in(fetch_from_hub(hub.model, stack, Listener()), hub.model).files)
+def fetched(hub, tasks):
+    return set(Shapes().for_case(hub.model, tasks).files)
 
 
 @pytest.mark.parametrize(("name", "variable"), [("old", "HF_TOKEN"), ("new", "HUGGING_FACE_HUB_TOKEN")])
@@ -99,10 +71,13 @@ def test_a_refusal_is_never_kept_as_an_absence(hub, stack, name, status, said):
     assert fetched(hub, stack(name)) == set(FILES)
 
 
-def test_what_an_earlier_release_kept_is_not_trusted(hub, stack):
-    kept = cache_root() / "checkpoints" / f"hub-{digest(hub.model)}"
-    build_once(kept, lambda folder: (folder / "config.json").write_text("{}"))
-    assert fetched(hub, stack("new")) == set(FILES)
+def test_each_command_asks_the_hub_again_and_only_once(hub, stack):
+    def width(command):
+        return json.loads((command.for_case(hub.model, stack("new")).folder / "config.json").read_text())["hidden_size"]
+
+    assert width(first := Shapes()) == 256
+    hub.commit, hub.files["config.json"] = "2" * 40, TINY_LLAMA | {"hidden_size": 512}
+    assert (width(first), width(Shapes())) == (256, 512)
 
 
 def test_offline_the_clients_cache_serves_for_that_run_only(hub, stack, monkeypatch):
@@ -118,8 +93,8 @@ def test_offline_the_clients_cache_serves_for_that_run_only(hub, stack, monkeypa
 
 def test_a_script_gets_the_generation_config_of_a_shipped_shape(hub, stack, monkeypatch, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(TINY_LLAMA | {"hidden_size": 64}))
-    monkeypatch.setattr(script_models, "shipped_shapes", lambda: {hub.model: tmp_path})
-    shape, _ = script_models._shape_of(hub.model, stack("new"), Listener())
+    monkeypatch.setattr("oombench.runner.supply.shapes.shipped_shapes", lambda: {hub.model.name: tmp_path})
+    shape, _ = Shapes().for_program(hub.model, stack("new"))
     assert json.loads((shape.folder / "generation_config.json").read_text()) == {"do_sample": True}
     assert json.loads((shape.folder / "config.json").read_text())["hidden_size"] == 64
 
@@ -176,13 +151,13 @@ def test_gpt_oss_is_unpacked_by_the_library_itself(run_shape):
 def test_gpt_oss_is_refused_where_it_would_stay_packed(stack, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(GPT_OSS))
     with pytest.raises(PreparationFailed, match="MXFP4, which is not imitated"):
-        hub_kernels_ready(tmp_path, stack("new"), Listener())
+        hub_kernels_ready(tmp_path, stack("new"))
 
 
 def test_fused_experts_are_never_passed_off_as_4_bit(stack, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(GPT_OSS))
     with pytest.raises(PreparationFailed, match=r"^This transformers keeps .* without `prequantized`\.$"):
-        weightless_checkpoint(shape_in(tmp_path, "tiny"), True, stack("new"), Listener())
+        weightless_checkpoint(Shape("tiny", tmp_path), True, stack("new"))
 
 
 def test_kernels_that_a_busy_hub_withheld_are_asked_for_again(stack, monkeypatch, tmp_path):
@@ -193,8 +168,8 @@ def test_kernels_that_a_busy_hub_withheld_are_asked_for_again(stack, monkeypatch
             raise failures.pop()
 
     (tmp_path / "config.json").write_text("{}")
-    monkeypatch.setattr("oombench.runner.checkpoints.run_task", fetch)
-    assert [hub_kernels_ready(tmp_path, stack("new"), Listener()) for _ in range(2)] == [False, True]
+    monkeypatch.setattr(Tasks, "run", fetch)
+    assert [hub_kernels_ready(tmp_path, stack("new")) for _ in range(2)] == [False, True]
 
 
 @pytest.mark.large

@@ -8,8 +8,7 @@ import pytest
 from commands import oombench
 from conftest import STACKS
 from oombench.catalogue.packages import libraries_for
-from oombench.catalogue.programs import program_of
-from oombench.catalogue.scripts import command_case, models_in, script_case
+from oombench.catalogue.scripts import command_case, script_case
 
 GiB = 1 << 30
 TRAIN = """
@@ -81,7 +80,6 @@ def test_the_stack_holds_what_a_command_and_its_files_need(here):
     case = command_case(["bash", "run.sh"], "t4")
     assert case.id == "run"
     assert {"trl", "peft", "pandas", "bitsandbytes"} & set(libraries_for(case)) == {"trl", "peft", "pandas"}
-    assert models_in(program_of(case), here) == ["Qwen/Qwen2.5-0.5B"]
 
 
 def test_a_notebook_gets_the_releases_that_it_would_install(here):

@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from commands import oombench
-from oombench.runner.native import find_compiler, virtual_library
+from oombench.runner.device.native import find_compiler, virtual_library
 
 MiB = 1 << 20
 

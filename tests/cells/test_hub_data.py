@@ -1,12 +1,7 @@
 """A program's Hub data sets, from a local server that answers as the Hub does."""
 
-import hashlib
 import json
-import threading
-import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from textwrap import dedent
-from urllib.parse import unquote, urlsplit
 
 import pytest
 
@@ -14,6 +9,7 @@ from commands import oombench
 from conftest import TINY_LLAMA
 from frameworks import options_for
 from guards import written
+from hub_server import serving_hub
 from oombench.probe.programs.hub_data.naming import request_by_addresses
 from oombench.probe.protocol import DatasetRequest
 
@@ -42,51 +38,23 @@ ALPACA = {"all.json": json.dumps([{"instruction": "Say it", "input": "", "output
 
 
 @pytest.fixture
-def hub(monkeypatch):
-    """Its data sets are `open`, `alpaca`, `gated` and `scripted`, and its model `tiny`. No cache knows their owner."""
+def hub(monkeypatch, tmp_path_factory):
+    """Its data sets are `open`, `alpaca`, `gated` and `scripted`, and its model `tiny`."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def answer(self):
-            path = unquote(urlsplit(self.path).path)
-            files = (ALPACA if "/alpaca" in path else FILES) | (
-                {"scripted.py": "raise SystemExit"} if "/scripted" in path else {}
-            )
-            if path.startswith(f"/api/datasets/{server.owner}/"):
-                siblings = [{"rfilename": name, "size": len(text)} for name, text in files.items()]
-                return 200, json.dumps({"id": path[14:], "sha": "1" * 40, "siblings": siblings, "tags": []})
-            if path == f"/{server.owner}/tiny/resolve/main/config.json":
-                return 200, json.dumps(TINY_LLAMA)
-            name = path.partition(f"/resolve/{'1' * 40}/")[2]
-            if name not in files:
-                return 404, ""
-            if "/gated/" in path:
-                return 401, ""
-            server.sent |= {name} if self.command == "GET" else set()
-            return 200, files[name]
+    def answer(server, path):
+        files = ALPACA if "/alpaca" in path else server.files
+        files = files | ({"scripted.py": "raise SystemExit"} if "/scripted" in path else {})
+        if path.startswith(f"/api/datasets/{server.owner}/"):
+            siblings = [{"rfilename": name, "size": len(text)} for name, text in files.items()]
+            return json.dumps({"id": path[14:], "sha": server.commit, "siblings": siblings, "tags": []})
+        if path == f"/{server.owner}/tiny/resolve/main/config.json":
+            return json.dumps(TINY_LLAMA)
+        text = files.get(path.partition(f"/resolve/{server.commit}/")[2])
+        return 401 if text and "/gated/" in path else text
 
-        def do_HEAD(self):
-            status, body = self.answer()
-            self.send_response(status)
-            self.send_header("ETag", hashlib.sha256(body.encode()).hexdigest())
-            self.send_header("X-Repo-Commit", "1" * 40)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            return body
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD().encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.owner, server.sent = f"o{uuid.uuid4().hex}", set()
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.delenv("HF_TOKEN", raising=False)
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving_hub(answer, monkeypatch, tmp_path_factory.mktemp("client")) as server:
+        server.files = dict(FILES)
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
@@ -96,7 +64,6 @@ def run(tmp_path, hub):
     def run(text, *options, stack=("2026-12-24", "torch==2.11.0")):
         start = "import json, sys\nfrom datasets import load_dataset\nowner = sys.argv[1]\n"
         (tmp_path / "train.py").write_text(f"{start}{dedent(text)}\njson.dump(got, open('got.json', 'w'))")
-        (tmp_path / "got.json").unlink(missing_ok=True)
         chosen = ["--stack", stack[0], "--set", f"requires=[{stack[1]}]", "--device", "virtual", "--json"]
         ran = oombench("run", "train.py", "--card", "t4", *chosen, *options, "--", hub.owner, cwd=tmp_path)
         assert ran.stdout, ran.stderr
@@ -117,11 +84,15 @@ def test_only_addresses_within_one_hub_repository_are_fetched():
 
 @pytest.mark.cells
 def test_only_the_splits_asked_for_are_fetched_and_those_whole(run, hub):
-    record, got = run("got = [len(row['text']) for row in load_dataset(f'{owner}/open', split='train[1:]')]")
+    script = "got = [len(row['text']) for row in load_dataset(f'{owner}/open', split='train[1:]')]"
+    record, got = run(script)
 
     assert record["coverage"]["whole"], record["failure"]
     assert got == [60] * 6 + [300]
     assert hub.sent == {"README.md", "data/train-0.jsonl", "data/train-[1].jsonl"}
+
+    hub.commit, hub.files["data/train-[1].jsonl"] = "2" * 40, rows(" of" * 200)
+    assert run(script)[1] == [60] * 5 + [600]
 
 
 @pytest.mark.large
@@ -225,6 +196,6 @@ def test_a_framework_s_command(tmp_path, hub, name, tokens):
     [record] = json.loads(oombench("exec", "--card", "a6000", *options, "--", *command, cwd=tmp_path).stdout)
 
     assert record["coverage"]["whole"], record["failure"]
-    assert hub.sent == (set() if tokens else {"all.json"})
+    assert hub.sent - {"config.json"} == (set() if tokens else {"all.json"})
     widths = [width for [[_, width]] in record["work"]["batches"]]
     assert widths == [tokens] * 3 if tokens else max(widths) - min(widths) >= 128

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from oombench.runner.architectures import asked_targets, listed_targets, runs_on
-from oombench.runner.native import find_compiler
+from oombench.runner.device.native import find_compiler
+from oombench.runner.device.torch_build import asked_targets, listed_targets, runs_on
 from oombench.storage import cache_root
 
 

@@ -10,8 +10,9 @@ import pytest
 from oombench.catalogue.cards import Card
 from oombench.probe.protocol import EVENTS_FILE, DriverMemory, decode
 from oombench.records.record import StackFacts
-from oombench.runner.environment import cell_environment, on_virtual_device
-from oombench.runner.native import virtual_library
+from oombench.runner.device.choice import on_virtual_device
+from oombench.runner.device.native import virtual_library
+from oombench.runner.isolation.environment import cell_environment
 from oombench.stacks.request import Stack
 
 MiB = 1 << 20
@@ -67,7 +68,7 @@ def in_cell(tmp_path):
         (tmp_path / "prelude.py").write_text(PRELUDE)
         (tmp_path / EVENTS_FILE).touch()
         stack = Stack(tmp_path / "python", StackFacts(name="current"), {})
-        whole = on_virtual_device(cell_environment(stack, tmp_path, CARD), virtual_library([], (13, 0)), CARD) | env
+        whole = on_virtual_device(cell_environment(stack, tmp_path, {}), virtual_library([], (13, 0)), CARD) | env
         command = [sys.executable, "-Sc", "from prelude import *\n" + textwrap.dedent(code)]
         ran = subprocess.run(command, env=whole, cwd=tmp_path, capture_output=True, text=True, timeout=120, check=False)
         assert ran.returncode == 0, ran.stderr

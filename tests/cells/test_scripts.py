@@ -1,15 +1,13 @@
 """Somebody's own script, through the command line."""
 
 import json
-import threading
-import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from commands import oombench
 from conftest import TINY_LLAMA
 from guards import written
+from hub_server import serving_hub
 
 pytestmark = pytest.mark.cells
 
@@ -17,33 +15,16 @@ MiB = 1 << 20
 
 
 @pytest.fixture
-def hub(monkeypatch):
-    """A Hub with one model, `tiny`, which has no tokenizer. Its owner's name is new, so that no cache holds it."""
-    owner, asked = uuid.uuid4().hex, []
-    config = json.dumps(TINY_LLAMA).encode()
+def hub(monkeypatch, tmp_path_factory):
+    """A Hub with one model, `tiny`, which has no tokenizer. It is wider at `v2`, and wider still in a subfolder."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            asked.append(self.path.rpartition("/")[2])
-            found = self.path.startswith(f"/{owner}/tiny/") and asked[-1] == "config.json"
-            self.send_response(200 if found else 404)
-            self.send_header(*(("ETag", '"1"') if found else ("X-Error-Code", "EntryNotFound")))
-            self.send_header("X-Repo-Commit", "1" * 40)
-            self.send_header("Content-Length", str(len(config) if found else 0))
-            self.end_headers()
-            return found
+    def answer(server, path):
+        widths = {"main/config.json": 256, "v2/config.json": 512, "v2/large/config.json": 768}
+        width = widths.get(path.replace("f" * 40, "v2").removeprefix(f"/{server.owner}/tiny/resolve/"))
+        return width and json.dumps(TINY_LLAMA | {"hidden_size": width})
 
-        def do_GET(self):
-            if self.do_HEAD():
-                self.wfile.write(config)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        server.owner, server.asked = owner, asked
+    with serving_hub(answer, monkeypatch, tmp_path_factory.mktemp("client")) as server:
         yield server
-        server.shutdown()
 
 
 def test_a_script_needs_a_card_and_must_exist(tmp_path):
@@ -117,7 +98,7 @@ def test_a_trainer_gets_a_hub_model_without_its_weights(run_script, hub, tmp_pat
         file.write_text("theirs")
     script = """
         import sys, peft, transformers as t
-        name = sys.argv[1] + "/tiny"  # nothing to find beforehand
+        name = sys.argv[1] + "/tiny"
         tokenizer = t.AutoTokenizer.from_pretrained(name)
         model = t.AutoModelForCausalLM.from_pretrained(name, cache_dir="cache")
         model = peft.get_peft_model(model, peft.LoraConfig(task_type="CAUSAL_LM"))
@@ -138,9 +119,29 @@ def test_a_trainer_gets_a_hub_model_without_its_weights(run_script, hub, tmp_pat
     assert record["leak_bytes_per_step"] is None
     assert any("stand-in" in caveat for caveat in record["caveats"])
     assert "again: PeftModelForCausalLM" in ran.stderr
-    assert "tokenizer.json" in hub.asked
+    assert hub.asked.count(f"/{hub.owner}/tiny/resolve/main/tokenizer.json") == 1
     assert not [name for name in hub.asked if "safetensors" in name or name.endswith(".bin")]
     assert {file: file.read_text() for file in (tmp_path / "out").rglob("*.*")} == dict.fromkeys(theirs, "theirs")
+
+
+def test_a_program_gets_the_revision_and_the_subfolder_that_it_asks_for_and_starts_once(run_script, hub):
+    script = """
+        import sys, transformers as t
+        print("started")
+        places = [{}, {"revision": "v2"}, {"revision": "v2", "subfolder": "large"}]
+        models = [t.AutoModelForCausalLM.from_pretrained(sys.argv[1] + "/tiny", **place) for place in places]
+        print("widths:", [model.lm_head.weight.shape[1] for model in models])
+        t.AutoConfig.from_pretrained(sys.argv[1] + "/tiny", revision="v3")
+    """
+    ran = run_script(script, "--", hub.owner)
+    assert ("widths: [256, 512, 768]" in ran.stderr, ran.stderr.count("started\n")) == (True, 1), ran.stderr
+    assert ran.record["failure"]["message"].startswith(f"Could not fetch {hub.owner}/tiny at v3")
+
+
+def test_a_case_gets_its_revision_and_subfolder(tiny_case, run_cells, hub):
+    load = {"revision": "v2", "subfolder": "large"}
+    [record] = run_cells(tiny_case(model=f"{hub.owner}/tiny", load=load), "--stack", "new")
+    assert record["work"]["trainable_parameters"] == 2 * 2 * 4 * (768 + 768), record["failure"]
 
 
 def test_an_unsloth_name_gets_a_shipped_shape_and_an_unknown_one_an_explanation(run_script, hub):
@@ -153,7 +154,6 @@ def test_an_unsloth_name_gets_a_shipped_shape_and_an_unknown_one_an_explanation(
     names = ["--model", "unsloth/qwen2.5-0.5b-instruct-bnb-4bit", "--ref-model", f"{hub.owner}/absent"]
     ran = run_script(script, "--", *names)
     assert "shape: 896 True" in ran.stderr
-    assert "starting the script again" not in ran.stderr
     assert ran.record["failure"]["message"].startswith(f"Could not fetch {hub.owner}/absent")
 
 

@@ -2,9 +2,9 @@ import signal
 import sys
 
 from oombench.catalogue.cards import Card, with_table_figures
-from oombench.runner import process
-from oombench.runner.devices import Device
-from oombench.runner.findings import measured_fields
+from oombench.runner.device.choice import Device
+from oombench.runner.measuring.findings import measured_fields
+from oombench.runner.processes import running
 
 LAST_WORDS = "import ctypes, os, resource, signal, time\nprint('last words')\n"
 FAULTS = {
@@ -60,10 +60,10 @@ def test_a_failed_install_is_an_outcome_and_is_tried_again_next_time(night, inde
 def test_a_sigkill_while_the_kernel_counts_an_oom_kill_is_host_oom(tmp_path, monkeypatch):
     """The kill is real and the count is not: a real one would take a cgroup, or all of the machine's memory."""
     counts = iter([7, 8])
-    monkeypatch.setattr(process, "_host_oom_kills", lambda: next(counts))
+    monkeypatch.setattr(running, "_host_oom_kills", lambda: next(counts))
     killed = [sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"]
 
-    run = process.run_probe(process.Order(killed, {}, str(tmp_path)), {}, tmp_path, 60, process.Listener())
+    run = running.run_probe(running.Order(killed, {}, str(tmp_path)), {}, tmp_path, 60, running.Listener())
 
     fields = measured_fields(run, Device("virtual", Card.model_validate(with_table_figures("t4"))), 60)
     assert (run.status, fields["outcome"]) == (-signal.SIGKILL, "host-oom")

@@ -1,6 +1,6 @@
 import threading
 
-from oombench.runner.bench import Slots
+from oombench.runner.processes.slots import Slots
 
 
 def test_small_cells_run_together_and_a_large_one_waits_for_the_whole_host():

@@ -10,7 +10,7 @@ from oombench.catalogue.changes import settings_for
 from oombench.catalogue.loading import load_case
 from oombench.catalogue.packages import libraries_for
 from oombench.records.study_store import read_study
-from oombench.runner.describing import _stated
+from oombench.runner.measuring.description import _stated
 from oombench.storage import digest
 
 

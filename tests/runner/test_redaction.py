@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import oombench
-from oombench.runner.redaction import Redactor
+from oombench.runner.isolation.redaction import Redactor
 
 
 def drawn(length, alphabet=string.ascii_letters + string.digits, seed=0):

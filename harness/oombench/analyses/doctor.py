@@ -16,10 +16,10 @@ import psutil
 from oombench.catalogue.cards import card_table
 from oombench.catalogue.loading import find_cases
 from oombench.errors import UserError
-from oombench.runner.devices import visible_gpus
-from oombench.runner.keeper import Order
-from oombench.runner.native import find_compiler, require_supported_system
-from oombench.runner.process import Listener, run_probe, scratch_folder
+from oombench.runner.device.choice import visible_gpus
+from oombench.runner.device.native import find_compiler, require_supported_system
+from oombench.runner.processes.keeper import Order
+from oombench.runner.processes.running import Listener, run_probe, scratch_folder
 from oombench.sizes import GiB, format_size
 from oombench.stacks.request import InstallFailed
 from oombench.stacks.uv import Uv, find_python, suitable_versions

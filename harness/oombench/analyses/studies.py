@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from oombench.records.record import Record
 from oombench.records.studies import Study
-from oombench.runner.redaction import Redactor
+from oombench.runner.isolation.redaction import Redactor
 
 _FOLDERS = re.compile(r"""(?<![^\s"'`=(\[,])(?:/[\w.<>@+-]+)+/(?=[\w.])""")
 

@@ -1,11 +1,10 @@
-"""A script, a notebook or a command from the command line, as a case; and the Hub models that one names."""
+"""A script, a notebook or a command from the command line, as a case."""
 
-import ast
 import itertools
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,14 @@ from packaging.utils import canonicalize_name
 from oombench.catalogue.case import Case, StackEntry
 from oombench.catalogue.errors import Mistake, nearest
 from oombench.catalogue.packages import installed_by
-from oombench.catalogue.programs import Program, program_of
+from oombench.catalogue.programs import program_of
 from oombench.catalogue.settings import Settings
 from oombench.catalogue.validation import validate
 from oombench.errors import UserError
 from oombench.libraries import DECISIVE, KNOWN
 
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _ASSIGNMENT = re.compile(r"\w+=")
 _INPUT_FILE = re.compile(r"[\w./-]{1,200}\.(py|sh|ya?ml|json)")
-_NAMES_A_MODEL = re.compile(
-    r"(?!hub_|new_|output_)\w*(model|checkpoint)(_?(id|name|path|name_or_path))?", re.IGNORECASE
-)
 
 
 def is_script(name: str) -> bool:
@@ -81,28 +76,3 @@ def require_command(settings: Settings, may_be_installed: bool) -> None:
         is_input = not before.startswith("-") or re.search("config|deepspeed", before) or word.endswith(".py")
         if is_input and _INPUT_FILE.fullmatch(word) and not (folder / word).exists():
             raise UserError(f"The command names {word}, which is not in {folder}. Correct the path.")
-
-
-def models_in(program: Program, folder: Path) -> list[str]:
-    """Ids that stand where a model does. Any other is found when the program asks for it, which costs a restart."""
-    named: list[object] = [value for option, value in itertools.pairwise(program.arguments) if _names_a_model(option)]
-    for node in program.nodes:
-        named += [value.value for value in _model_values(node, bool(named)) if isinstance(value, ast.Constant)]
-    ids = [name for name in named if isinstance(name, str) and _HUB_ID.fullmatch(name)]
-    return [name for name in dict.fromkeys(ids) if not (folder / name.split("/")[0]).exists()]
-
-
-def _names_a_model(name: str) -> bool:
-    return bool(_NAMES_A_MODEL.fullmatch(name.lstrip("-").replace("-", "_")))
-
-
-def _model_values(node: ast.AST, has_one: bool) -> Iterator[ast.expr]:
-    match node:
-        case ast.Call(func=ast.Attribute(attr="from_pretrained"), args=[first, *_]):
-            yield first
-        case ast.Call(func=ast.Attribute(attr="add_argument"), args=[ast.Constant(value=str(option)), *_]):
-            if _names_a_model(option) and not has_one:
-                yield from (keyword.value for keyword in node.keywords if keyword.arg == "default")
-        case ast.keyword(arg=str(name), value=value) | ast.Assign(targets=[ast.Name(id=name)], value=value):
-            if _names_a_model(name):
-                yield value

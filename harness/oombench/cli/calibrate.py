@@ -21,7 +21,7 @@ from oombench.options import RunOptions
 from oombench.planning.plan import plan_cells
 from oombench.records.record import Record
 from oombench.records.store import read_records
-from oombench.runner.devices import visible_gpus
+from oombench.runner.device.choice import visible_gpus
 
 _PUBLISHED = Path("reports/calibration")
 

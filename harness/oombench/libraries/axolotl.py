@@ -12,6 +12,7 @@ _FRAMEWORK = Framework(
     sign=r"/axolotl/(cli|core|train|utils)|(?i:axolotl-ai-cloud|OpenAccess-AI-Collective)/axolotl|\[axolotl\.",
     name=r"axolotl",
     tuning="adapter",
+    revision="revision_of_model",
     held_out="val_set_size",
     oldest=("0.5.2", date(2024, 11, 20)),
     required={"gradient_accumulation_steps": 1, "learning_rate": 0.0002},

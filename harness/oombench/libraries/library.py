@@ -63,6 +63,8 @@ class Framework:
     """The oldest release that its recipe runs, and a day on which that was the newest."""
     required: Mapping[str, Any] = field(default_factory=dict)
     """Keys without which it does not start."""
+    revision: str = "model_revision"
+    """The key for the model's revision on the Hub."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,11 @@ class Library:
     framework: Framework | None = None
     is_loader: bool = False
     """A case may name it as its `loader`."""
+
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """What every probe is started with. `{scratch}` stands for its scratch folder."""
+    memory_variables: tuple[str, ...] = ()
+    """Those that bear on memory. Of a program's inherited variables, a record holds no others."""
 
     undeclared: tuple[tuple[str, str], ...] = ()
     """Its releases, and what they need but do not declare. Their users had that installed already."""

@@ -17,6 +17,10 @@ LIBRARIES = (
                 "programs.script:run_script", needs=("script",), has_max_steps=False, also_uses=("numpy",)
             ),
         },
+        memory_variables=(
+            *("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "PYTORCH_NO_CUDA_MEMORY_CACHING", "CUDA_MODULE_LOADING"),
+            *("CUBLAS_WORKSPACE_CONFIG", "CUBLASLT_WORKSPACE_SIZE", "TORCH_COMPILE_DISABLE", "TORCHDYNAMO_DISABLE"),
+        ),
         undeclared=(
             (">=0", "setuptools"),  # its builders and triton's import it, and uv's environments start without it
             ("<2.3", "numpy<2"),  # compiled against NumPy 1

@@ -37,6 +37,7 @@ LIBRARIES = (
         "accelerate",
         imports=("accelerate",),
         commands=("accelerate",),
+        memory_variables=("ACCELERATE_MIXED_PRECISION", "ACCELERATE_USE_DEEPSPEED", "ACCELERATE_USE_FSDP"),
         decides_memory=True,
         shown=3,
         dates_reports=True,

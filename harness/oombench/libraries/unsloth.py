@@ -10,6 +10,12 @@ LIBRARIES = (
         imports=("unsloth", "unsloth_zoo"),
         implies=("transformers", "peft", "bitsandbytes", "trl"),
         is_loader=True,
+        variables={
+            "UNSLOTH_DISABLE_STATISTICS": "1",
+            "UNSLOTH_DISABLE_AUTO_UPDATES": "1",
+            "UNSLOTH_COMPILE_LOCATION": "{scratch}/unsloth_compiled_cache",
+        },
+        memory_variables=("UNSLOTH_COMPILE_DISABLE", "UNSLOTH_RETURN_LOGITS", "UNSLOTH_VLLM_STANDBY"),
         companions=("unsloth-zoo",),
         companions_lag=timedelta(hours=1),
         decides_memory=True,

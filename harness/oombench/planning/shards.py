@@ -11,8 +11,8 @@ from oombench.options import RunOptions
 from oombench.planning.plan import plan_cells
 from oombench.records.identity import cell_key
 from oombench.records.record import Coverage, Failure, Record
-from oombench.runner.describing import described_fields
-from oombench.runner.devices import Device
+from oombench.runner.device.choice import Device
+from oombench.runner.measuring.description import described_fields
 from oombench.stacks.provider import requested_facts
 
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
+import time
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from .protocol import Caveat, CutShort, Event, NotImitated, encode
+from .protocol import Asked, Caveat, CutShort, Event, NotImitated, Request, encode
 
+_POLL_SECONDS = 0.02
 _stream: int | None = None
+_scratch = Path()
 _caveats: set[str] = set()
 
 
@@ -18,13 +22,25 @@ def rank() -> int:
 
 
 def open_stream(path: Path) -> None:
-    global _stream
+    global _stream, _scratch
+    _scratch = path.parent
     _stream = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
 
 
 def emit(event: Event) -> None:
     assert _stream is not None
     os.write(_stream, (json.dumps({**encode(event), "rank": rank(), "pid": os.getpid()}) + "\n").encode())
+
+
+def ask(request: Request) -> Any:
+    """Waits for the runner, and gives the fields of its answer."""
+    asked = Asked(type(request).__name__, dataclasses.asdict(request))
+    answer = _scratch / asked.answer_file
+    if not answer.exists():
+        emit(asked)
+    while not answer.exists():
+        time.sleep(_POLL_SECONDS)
+    return json.loads(answer.read_text())
 
 
 def caveat(text: str) -> None:

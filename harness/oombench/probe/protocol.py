@@ -1,4 +1,4 @@
-"""What the runner and the probe say to each other: one job in, a stream of events out.
+"""What the runner and the probe say to each other: one job in, a stream of events out, and answers to requests.
 
 Both sides import this file, so it needs the standard library of Python 3.9 and nothing else.
 """
@@ -6,6 +6,7 @@ Both sides import this file, so it needs the standard library of Python 3.9 and 
 import dataclasses
 import functools
 import hashlib
+import posixpath
 import typing
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Optional, TypeVar, Union
@@ -25,10 +26,79 @@ SHAPES_KEPT = 16
 DEFAULT_STEPS = 3
 """Of a recipe whose case sets no `max_steps`."""
 STAND_IN_ROWS = 1024
-DATASET_FILES = "files.json"
-"""In a fetched data set's folder: its files, by split."""
+DATASET_FILES, DATASET_COMMIT = "files.json", "commit"
+"""In a fetched data set's folder: its files by split, and the commit that they are of."""
 OVERRIDDEN = ("training", "lora", "load", "quantization", "framework")
 """The sections of a case that are laid over a program's own calls."""
+
+# ---- requests: what a running probe needs of the runner, and waits for ----
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    name: str
+    revision: str = "main"
+    subfolder: str = ""
+
+    @classmethod
+    def of(cls, name: str, revision: object, subfolder: object) -> "ModelRequest":
+        """From the arguments of `from_pretrained`."""
+        return cls(name, str(revision or "main"), posixpath.normpath(f"/{subfolder or ''}").strip("/"))
+
+    @property
+    def is_default(self) -> bool:
+        return self == ModelRequest(self.name)
+
+    def __str__(self) -> str:
+        return f"{self.name}/{self.subfolder}".rstrip("/") + ("" if self.revision == "main" else f" at {self.revision}")
+
+
+@dataclass(frozen=True)
+class HubModel:
+    """What a program gets for a `ModelRequest`."""
+
+    checkpoint: Optional[str] = None
+    why_not: Optional[str] = None
+    shape_caveat: Optional[str] = None
+    tokenizer_caveat: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class DatasetRequest:
+    """The arguments of `load_dataset` that decide which files it reads."""
+
+    path: str
+    name: Optional[str]
+    data_dir: Optional[str]
+    data_files: Optional[dict[str, list[str]]]
+    revision: Optional[str]
+    splits: Optional[list[str]]
+    """None for all."""
+
+    @property
+    def folder(self) -> str:
+        """The repository's, within the folder that it is fetched into."""
+        return self.path.rpartition("/")[2]
+
+
+@dataclass(frozen=True)
+class HubDataset:
+    """What a program gets for a `DatasetRequest`."""
+
+    folder: str = ""
+    files: dict[str, list[str]] = field(default_factory=dict)
+    why_not: Optional[str] = None
+
+
+@dataclass(frozen=True)
+class RanksRequest:
+    """The ranks that run cannot stand for the others. The job must start again with these too."""
+
+    ranks: list[int]
+
+
+Request = Union[ModelRequest, DatasetRequest, RanksRequest]
+Answer = Union[HubModel, HubDataset, None]
 
 # ---- jobs ----
 
@@ -42,7 +112,7 @@ class Job:
 @dataclass(frozen=True)
 class FetchShape(Job):
     task = "checkpoint.hub"
-    model: str
+    request: ModelRequest
     files: list[str]
     out: str
 
@@ -64,52 +134,13 @@ class FetchKernels(Job):
 
 
 @dataclass(frozen=True)
-class DatasetRequest:
-    """The arguments of `load_dataset` that decide which files it reads."""
-
-    path: str
-    name: Optional[str]
-    data_dir: Optional[str]
-    data_files: Optional[dict[str, list[str]]]
-    revision: Optional[str]
-    splits: Optional[list[str]]
-    """None for all."""
-
-    @property
-    def key(self) -> str:
-        """Its folder's name, in the cache and in the scratch folder. There KEY.json holds a `HubDataset`."""
-        return f"dataset-{hashlib.sha256(repr(self).encode()).hexdigest()[:16]}"
-
-    @property
-    def folder(self) -> str:
-        """The repository's, within that."""
-        return self.path.rpartition("/")[2]
-
-
-@dataclass(frozen=True)
 class FetchDataset(Job):
     task = "programs.hub_data.fetching"
     request: DatasetRequest
     most_bytes: int
     out: str
-
-
-@dataclass(frozen=True)
-class HubDataset:
-    """What a program gets for a `DatasetRequest`."""
-
-    files: dict[str, list[str]] = field(default_factory=dict)
-    why_not: Optional[str] = None
-
-
-@dataclass(frozen=True)
-class HubModel:
-    """What a program gets for a Hub id."""
-
-    checkpoint: Optional[str] = None
-    why_not: Optional[str] = None
-    shape_caveat: Optional[str] = None
-    tokenizer_caveat: Optional[str] = None
+    commits_kept: list[str]
+    """If the Hub is at one of these, it only says which."""
 
 
 @dataclass(frozen=True)
@@ -125,8 +156,6 @@ class Measure(Job):
     every_step: bool = False
     trace: Optional[str] = None
     """The folder for an allocation trace, if one is wanted."""
-    hub_models: dict[str, HubModel] = field(default_factory=dict)
-    """By id in lower case, since the Hub ignores case and unsloth changes it."""
     ranks_run: Optional[list[int]] = None
     """Set where these stand for all of the case's ranks. The last also stands for those that are absent."""
     uses: list[str] = field(default_factory=list)
@@ -244,19 +273,20 @@ class Offloaded(Event):
 
 
 @dataclass(frozen=True)
-class ModelWanted(Event):
-    """A program asked for a Hub model that the job does not name. It must start again with that one."""
+class Asked(Event):
+    event = "asked"
+    kind: str
+    fields: dict[str, Any]
 
-    event = "wanted"
-    model: str
+    @property
+    def request(self) -> Request:
+        kinds: dict[str, type[Request]] = {kind.__name__: kind for kind in typing.get_args(Request)}
+        return decode(kinds[self.kind], self.fields)
 
-
-@dataclass(frozen=True)
-class DatasetWanted(Event):
-    """A program waits for a Hub data set."""
-
-    event = "dataset"
-    request: DatasetRequest
+    @property
+    def answer_file(self) -> str:
+        """In the scratch folder."""
+        return f"answer-{hashlib.sha256(repr(self.request).encode()).hexdigest()[:16]}.json"
 
 
 @dataclass(frozen=True)
@@ -266,22 +296,6 @@ class StoodIn(Event):
     event = "stood in"
     dataset: str
     columns: list[str]
-
-
-@dataclass(frozen=True)
-class RanksWanted(Event):
-    """The ranks that run cannot stand for the others. The job must start again with these too."""
-
-    event = "ranks"
-    ranks: list[int]
-
-
-@dataclass(frozen=True)
-class ModelMissed(Event):
-    """A program asked for a Hub model that could not be fetched."""
-
-    event = "missed"
-    model: str
 
 
 @dataclass(frozen=True)

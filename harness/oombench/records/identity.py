@@ -110,6 +110,7 @@ def _measurement(record: Record) -> dict[str, object]:
         "packages": record.stack.digest,
         "device": record.device,
         "hub_kernels": record.hub_kernels,
+        "environment": record.environment,
         "probe": record.probe_digest,
     }
 

@@ -4,43 +4,42 @@ import logging
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from oombench.catalogue.changes import folder_of
 from oombench.cell import Cell, Result
-from oombench.libraries import RECIPES
 from oombench.options import DEFAULT_TIMEOUT, RunOptions
-from oombench.probe.protocol import HubModel, PhaseBegan, decode
+from oombench.probe.protocol import Answer, DatasetRequest, ModelRequest, PhaseBegan, Request, decode
 from oombench.records.record import MEASURED, Coverage, Failure, Outcome, Record, StackFacts
-from oombench.runner.breakdown import breakdown_of
-from oombench.runner.calls import call_fields
-from oombench.runner.checkpoints import PreparationFailed, find_shape, hub_kernels_ready, weightless_checkpoint
-from oombench.runner.commands import CommandLaunch
-from oombench.runner.coverage import cut_short, steps_cut_from
-from oombench.runner.describing import described_fields
-from oombench.runner.devices import Device, Unsupported, choose_hardware, confirm_with_stack
-from oombench.runner.environment import base_environment
-from oombench.runner.findings import log_end, measured_fields
-from oombench.runner.front_ends import FrontEndLaunch
-from oombench.runner.launching import Launch
-from oombench.runner.native import find_compiler, require_supported_system
-from oombench.runner.process import Event, Listener, Run, scratch_folder
-from oombench.runner.ranks import with_few_ranks
-from oombench.runner.redaction import Redactor
+from oombench.runner.device.choice import Device, choose_hardware, confirm_with_stack
+from oombench.runner.device.native import find_compiler, require_supported_system
+from oombench.runner.device.torch_build import Unsupported
+from oombench.runner.isolation.environment import bearing_on_memory, task_environment, users_variables
+from oombench.runner.isolation.redaction import Redactor
+from oombench.runner.measuring.breakdown import breakdown_of
+from oombench.runner.measuring.calls import call_fields
+from oombench.runner.measuring.description import described_fields
+from oombench.runner.measuring.findings import log_end, measured_fields
+from oombench.runner.measuring.programs import program_fields
+from oombench.runner.processes.launch import Launch
+from oombench.runner.processes.ranks import few_ranks
+from oombench.runner.processes.running import Event, Listener, Run, scratch_folder
+from oombench.runner.processes.slots import Slots, host_slots
+from oombench.runner.processes.templates import Templates
 from oombench.runner.results import ResultsFolder
-from oombench.runner.scripts import ScriptLaunch
-from oombench.runner.templates import Templates
-from oombench.sizes import GiB
+from oombench.runner.steps.coverage import cut_short, steps_cut_from
+from oombench.runner.supply.datasets import Datasets, stand_in_columns
+from oombench.runner.supply.models import hub_kernels_ready, hub_model, model_of, weightless_checkpoint
+from oombench.runner.supply.shapes import Shapes
+from oombench.runner.supply.tasks import PreparationFailed, Tasks
 from oombench.stacks.provider import StackProvider, requested_facts
-from oombench.stacks.request import InstallFailed, Stack, Unresolvable
+from oombench.stacks.request import InstallFailed, Unresolvable
 from oombench.storage import writable_cache
 
 
@@ -68,32 +67,6 @@ _KERNELS_OFF = (
     "transformers' Hub kernels could not be fetched, so they were switched off. "
     "With them the peak can differ by a few percent."
 )
-_HOST_BYTES_A_PROCESS = 4 * GiB
-
-
-def host_slots() -> int:
-    by_memory = psutil.virtual_memory().available // _HOST_BYTES_A_PROCESS
-    return max(1, min(len(os.sched_getaffinity(0)), by_memory))
-
-
-class Slots:
-    """A cell takes one for each of its processes, or all if there are fewer."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self._free = threading.Semaphore(count)
-        self._queue = threading.Lock()  # two cells that each held a part would wait for ever
-
-    @contextmanager
-    def taken(self, processes: int) -> Iterator[None]:
-        wanted = min(processes, self.count)
-        with self._queue:
-            for _ in range(wanted):
-                self._free.acquire()
-        try:
-            yield
-        finally:
-            self._free.release(wanted)
 
 
 class Bench:
@@ -110,7 +83,7 @@ class Bench:
         self._stop = threading.Event()
         self._said: set[str] = set()
         self._templates = Templates()
-        self._hub_models: dict[tuple[str, Path], HubModel] = {}
+        self._shapes, self._datasets = Shapes(), Datasets()
         self._not_followed: set[object] = set()
         """The stacks on which all cells start at once, so that none could take over another's imports."""
 
@@ -163,19 +136,15 @@ class Bench:
         """A cell's whole way. Each stage that can end it early is one `except`."""
         card, facts = cell.settings.card, requested_facts(cell.stack)
         device = Device("gpu" if self.options.device == "gpu" else "virtual", card)
-        listener = Listener(partial(self._show, cell), partial(self._progress.output, cell), self._stop)
+        listener = Listener(partial(self._show, cell), partial(self._progress.output, cell), stop=self._stop)
         try:
             device = choose_hardware(self.options.device, card)
             stack = self.stacks.provide(cell.stack)
             facts = stack.facts
-            device = confirm_with_stack(self.options.device, device, stack, base_environment(stack, Path(os.devnull)))
+            device = confirm_with_stack(self.options.device, device, stack, task_environment(stack, Path(os.devnull)))
             self._say_device(device)
             self._progress.update(cell, "writing the checkpoint")
-            launch, shape_digest = _prepare(cell, stack, device, listener)
-            launch = replace(launch, every_step=self.options.every_step, templates=self._templates_for(cell))
-            if launch.templates and isinstance(launch, ScriptLaunch):
-                launch = replace(launch, fetched=self._hub_models)
-            launch = launch if self.options.every_rank else with_few_ranks(launch)
+            launch, shape_digest = self._prepare(cell, device, tasks := Tasks(stack, listener))
         except (Unsupported, Unresolvable) as reason:
             # A matrix may cross releases that exclude each other; a stack that a case names must resolve.
             broken = isinstance(reason, Unresolvable) and not cell.in_matrix
@@ -188,21 +157,53 @@ class Bench:
         described = described_fields(
             cell, facts, device, shape_digest, self.options.every_step, self.options.every_rank
         )
-        described["hub_kernels"] = launch.hub_kernels
+        described |= {"hub_kernels": launch.hub_kernels, "environment": bearing_on_memory(launch.inherited)}
         cut_from = steps_cut_from(cell)
         # A program may read any file, so nothing tells that its last record still holds.
-        may_reuse = not fresh and not RECIPES[cell.settings.recipe].is_program and not cut_from
+        may_reuse = not fresh and not launch.recipe.is_program and not cut_from
         may_reuse &= not (self.options.every_rank and cell.settings.ranks)  # an earlier run may have left some out
-        if may_reuse and (reused := self._results.reuse(_record(cell, described, outcome="fits"), trace)):
+        wanted = _record(cell, described, outcome="fits")
+        if may_reuse and (reused := self._results.reuse(wanted, trace, self.options.every_step)):
             _log.debug("%s: reusing %s", cell.name, reused.path)
             return reused
 
         timeout = self.options.timeout or cell.case.timeout or DEFAULT_TIMEOUT
         with scratch_folder() if trace else nullcontext() as traces, scratch_folder() as written:
-            run = replace(launch, written=written).run(timeout, listener, traces)
-            measured = _findings(run, launch, timeout, traces)
+            launch = replace(launch, traces=traces, written=written)
+            listener = replace(listener, answer=partial(self._answer, cell, tasks))
+            measured = _findings(run := launch.run(timeout, listener, self._templates_for(cell)), launch, timeout)
             record = _record(cell, described, **(cut_short(measured, cut_from) if cut_from else measured))
-            return self._results.save(record, _redactor(cell).text(run.log), traces, written)
+            redactor = _redactor(cell)
+            redactor.strike_in_files(written)
+            return self._results.save(record, redactor.text(run.log), traces, written)
+
+    def _prepare(self, cell: Cell, device: Device, tasks: Tasks) -> tuple[Launch, str | None]:
+        """Also the digest of the model's shape."""
+        settings, stack = cell.settings, tasks.stack
+        launch, fetches_kernels = Launch(settings, stack, device), "kernels" in stack.facts.packages
+        takes_few_ranks = device.kind == "virtual" and not self.options.every_rank
+        launch = replace(
+            launch, every_step=self.options.every_step, ranks_run=few_ranks(settings) if takes_few_ranks else None
+        )
+        if launch.recipe.is_program:
+            return replace(
+                launch,
+                hub_kernels=False if fetches_kernels else None,
+                cwd=Path(settings.workdir or folder_of(cell.case)),
+                inherited={} if cell.case.path else users_variables(stack),
+                stand_in_columns=stand_in_columns(settings),
+            ), None
+        shape = self._shapes.for_case(model_of(settings), tasks)
+        checkpoint = weightless_checkpoint(shape, settings.prequantized, tasks)
+        kernels = hub_kernels_ready(checkpoint, tasks) if fetches_kernels else None
+        return replace(launch, checkpoint=checkpoint, vision=shape.is_vision, hub_kernels=kernels), shape.digest
+
+    def _answer(self, cell: Cell, tasks: Tasks, request: Request) -> Answer:
+        if isinstance(request, ModelRequest):
+            return hub_model(request, self._shapes, tasks)
+        if isinstance(request, DatasetRequest):
+            return self._datasets.for_program(request, cell.settings.dataset_limit, tasks)
+        return None  # more ranks take another launch
 
     def _templates_for(self, cell: Cell) -> Templates | None:
         # The files of an evicted stack would keep their disk while a template has them mapped.
@@ -239,29 +240,15 @@ class Bench:
             self._progress.update(cell, f"step {began.step}" if began.step else doing)
 
 
-def _prepare(cell: Cell, stack: Stack, device: Device, listener: Listener) -> tuple[Launch, str | None]:
-    settings, fetches_kernels = cell.settings, "kernels" in stack.facts.packages
-    if RECIPES[settings.recipe].is_program or not settings.model:
-        kind, kernels = CommandLaunch if settings.command else ScriptLaunch, False if fetches_kernels else None
-        return kind(
-            settings, stack, device, hub_kernels=kernels, cwd=Path(settings.workdir or folder_of(cell.case))
-        ), None
-    shape = find_shape(settings.model, stack, listener)
-    checkpoint = weightless_checkpoint(shape, settings.prequantized, stack, listener)
-    kernels = hub_kernels_ready(checkpoint, stack, listener) if fetches_kernels else None
-    launch = FrontEndLaunch if RECIPES[settings.recipe].is_framework else Launch
-    return launch(settings, stack, device, checkpoint, shape.is_vision, kernels), shape.digest
-
-
-def _findings(run: Run, launch: Launch, timeout: float, traces: Path | None) -> dict[str, Any]:
+def _findings(run: Run, launch: Launch, timeout: float) -> dict[str, Any]:
     measured = measured_fields(run, launch.device, timeout)
-    if isinstance(launch, ScriptLaunch):
-        measured |= launch.findings(run, measured)
+    if launch.recipe.is_program:
+        measured |= program_fields(run, launch.settings, measured)
     measured |= call_fields(run, launch.settings, measured)
     if launch.hub_kernels is False and any(event.phase == "load" for event in run.said(PhaseBegan)):
         measured["caveats"].append(_KERNELS_OFF)
-    if traces and measured["outcome"] in MEASURED:
-        measured["breakdown"] = breakdown_of(traces, measured["cards"], measured.get("oom"), measured["work"])
+    if launch.traces and measured["outcome"] in MEASURED:
+        measured["breakdown"] = breakdown_of(launch.traces, measured["cards"], measured.get("oom"), measured["work"])
     return measured
 
 

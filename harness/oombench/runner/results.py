@@ -18,42 +18,12 @@ from oombench.storage import write_atomically
 _LABELS = ("variant", "changes", "expect", "about")
 
 
-class Earlier:
-    def __init__(self, results: Path, warn: Callable[[str], None]) -> None:
-        self._results, self._warn = results, warn
-        self._by_case: dict[str, dict[Path, Record]] = {}
-        self._lock = threading.Lock()
-
-    def add(self, path: Path, record: Record) -> None:
-        with self._lock:
-            self._of_case(record.case)[path] = record
-
-    def find(self, wanted: Record, traced: bool) -> tuple[Path, Record] | None:
-        """The newest with the same settings, packages, device and probe; one of this very cell before any other."""
-        with self._lock:
-            found = [
-                (path, record)
-                for path, record in self._of_case(wanted.case).items()
-                if record.outcome in MEASURED
-                and not record.fits_so_far
-                and not measurement_differences(record, wanted)
-                and (record.breakdown or not traced)
-            ]
-        return max(found, key=lambda item: (is_same_cell(item[1], wanted), item[1].time), default=None)
-
-    def _of_case(self, case: str) -> dict[Path, Record]:
-        if case not in self._by_case:
-            folder = case_folder(self._results, case)
-            self._by_case[case] = read_records(folder, self._warn) if folder.is_dir() else {}
-        return self._by_case[case]
-
-
-def is_same_cell(record: Record, wanted: Record) -> bool:
+def _is_same_cell(record: Record, wanted: Record) -> bool:
     """And whether its case still says the same of it."""
     return cell_key(record) == cell_key(wanted) and (record.expect, record.about) == (wanted.expect, wanted.about)
 
 
-def restated(record: Record, wanted: Record) -> Record:
+def _restated(record: Record, wanted: Record) -> Record:
     """A new record of the wanted cell, with the figures of an equal one that ran under another name."""
     labels = {name: getattr(wanted, name) for name in (*_LABELS, "case", "time", "stack", "command", "settings")}
     return record.model_copy(update={**labels, "measured_at": record.measured_at or record.time})
@@ -69,17 +39,29 @@ class ResultsFolder:
             ) from error
         if not os.access(folder, os.W_OK):
             raise UserError(f"Cannot write to {folder}. Name another folder with --results.")
-        self._folder, self._earlier = folder, Earlier(folder, warn)
+        self._folder, self._warn = folder, warn
+        self._by_case: dict[str, dict[Path, Record]] = {}
+        self._lock = threading.Lock()
 
-    def reuse(self, wanted: Record, traced: bool) -> Result | None:
-        found = self._earlier.find(wanted, traced)
-        if found is None:
+    def reuse(self, wanted: Record, traced: bool, every_step: bool) -> Result | None:
+        """The newest with the same settings, packages, device and probe; one of this very cell before any other."""
+        with self._lock:
+            found = [
+                (path, record)
+                for path, record in self._of_case(wanted.case).items()
+                if record.outcome in MEASURED
+                and not record.fits_so_far
+                and not measurement_differences(record, wanted)
+                and (record.breakdown or not traced)
+                and not (every_step and record.coverage and record.coverage.steps_left_out)
+            ]
+        if not found:
             return None
-        path, record = found
-        if is_same_cell(record, wanted):
+        path, record = max(found, key=lambda item: (_is_same_cell(item[1], wanted), item[1].time))
+        if _is_same_cell(record, wanted):
             return Result(record, path, reused=True)
         # The trace's files go by the record's name.
-        return None if traced else replace(self.save(restated(record, wanted)), reused=True)
+        return None if traced else replace(self.save(_restated(record, wanted)), reused=True)
 
     def save(
         self, record: Record, log: str | None = None, traces: Path | None = None, written: Path | None = None
@@ -97,5 +79,12 @@ class ResultsFolder:
             raise UserError(
                 f"Cannot write to {self._folder}: {error.strerror}. Make room, then run again to resume."
             ) from error
-        self._earlier.add(path, record)
+        with self._lock:
+            self._of_case(record.case)[path] = record
         return Result(record, path, reused=False)
+
+    def _of_case(self, case: str) -> dict[Path, Record]:
+        if case not in self._by_case:
+            folder = case_folder(self._folder, case)
+            self._by_case[case] = read_records(folder, self._warn) if folder.is_dir() else {}
+        return self._by_case[case]

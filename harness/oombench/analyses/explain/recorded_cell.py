@@ -18,7 +18,7 @@ from oombench.planning.plan import NO_VARIANT
 from oombench.planning.stack_choice import interpreter_for
 from oombench.records.identity import option_of
 from oombench.records.record import Record
-from oombench.runner.redaction import HIDDEN
+from oombench.runner.isolation.redaction import HIDDEN
 from oombench.stacks.request import StackRequest
 from oombench.stacks.specs import parse_spec
 from oombench.storage import shipped_cases

@@ -106,8 +106,9 @@ def _lighter_evaluation(job: Job) -> Iterator[Change]:
 
 
 def _expandable_segments(job: Job) -> Iterator[Change]:
-    name = "PYTORCH_ALLOC_CONF" if "PYTORCH_ALLOC_CONF" in job.settings.env else _ALLOCATOR
-    options = [option for option in job.settings.env.get(name, "").split(",") if option]
+    env = job.record.environment | job.settings.env
+    name = "PYTORCH_ALLOC_CONF" if "PYTORCH_ALLOC_CONF" in env else _ALLOCATOR
+    options = [option for option in env.get(name, "").split(",") if option]
     require("expandable_segments:True" not in options, "They are on already.")
     kept = [option for option in options if not option.startswith("expandable_segments")]
     yield Change("expandable segments", {f"env.{name}": ",".join([*kept, "expandable_segments:True"])})

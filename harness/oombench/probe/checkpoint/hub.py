@@ -1,14 +1,14 @@
-"""Fetches a Hub model's config and tokenizer files, never its weights. This runs before a cell, with the network."""
+"""Fetches a Hub model's config and tokenizer files, never its weights. This runs outside a cell, with the network."""
 
 from __future__ import annotations
 
+import posixpath
 import shutil
 import time
 from pathlib import Path
 from typing import Any
 
-from .. import events
-from ..protocol import Ended, FetchShape
+from ..protocol import FetchShape, ModelRequest
 
 _BUSY = (429, 500, 502, 503, 504)
 _PAUSES = (1, 4, 15)
@@ -20,30 +20,30 @@ class Unreachable(Exception):
 
 
 def run(job: FetchShape, scratch: Path) -> None:
-    """Without the network it takes what the client has cached, and leaves NAME.unknown for each other file."""
+    """Without the network it takes what the client has cached."""
     out, offline = Path(job.out), False
     for name in job.files:
         try:
-            if found := _fetch(job.model, name, offline):
+            if found := _fetch(job.request, name, offline):
                 shutil.copyfile(found, out / name)
-            elif name == "config.json":
-                raise FileNotFoundError("the Hub has no config.json for it")
         except Unreachable:
             if name == "config.json":
                 raise
             offline = True
-            (out / f"{name}.unknown").touch()
-    events.emit(Ended("fits"))
+    if not any(out.iterdir()):
+        raise FileNotFoundError("the Hub has no config.json for it")
 
 
-def _fetch(model: str, name: str, offline: bool) -> str | None:
+def _fetch(request: ModelRequest, name: str, offline: bool) -> str | None:
     """None only where the Hub itself says that there is no such file."""
     import huggingface_hub
 
-    pauses = iter(_PAUSES)
+    path, pauses = posixpath.join(request.subfolder, name), iter(_PAUSES)
     while True:
         try:
-            return str(huggingface_hub.hf_hub_download(model, name, local_files_only=offline))
+            return str(
+                huggingface_hub.hf_hub_download(request.name, path, revision=request.revision, local_files_only=offline)
+            )
         except Exception as error:
             answer = _answer_behind(error)
             if answer is None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import events
 from ..hooks import wrap_on_import
-from ..protocol import RanksWanted
+from ..protocol import RanksRequest
 
 _running: list[int] = []
 _all: list[int] = []
@@ -44,7 +44,7 @@ def stood_for() -> int:
 def require(ranks: Iterable[int]) -> None:
     """Ends the process unless they all run. The runner then starts the job again."""
     if _running and (absent := sorted(set(ranks) - set(_running))):
-        events.emit(RanksWanted(absent))
+        events.ask(RanksRequest(absent))
         os._exit(1)
 
 

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import hashlib
 import inspect
+import json
 import os
-import sys
+import posixpath
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +19,10 @@ from ..hooks import wrap_on_import
 from ..libraries.bitsandbytes import NO_OUTLIERS
 from ..libraries.deepspeed import randomise_partitions
 from ..measuring.context import Context
-from ..protocol import HubModel, ModelMissed, ModelWanted
+from ..protocol import HubModel, ModelRequest
 
-_COMMIT = "0" * 40
+_HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_NOTE = ".oombench.json"
 _LOOKUPS = (
     "file_download:hf_hub_download",
     "file_download:try_to_load_from_cache",
@@ -27,7 +33,8 @@ _LOOKUPS = (
 class Hub:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._models = context.job.hub_models
+        self._revisions: dict[Any, str] = {}
+        """By the commits that stand for them, since a library asks for its further files by that of the first."""
         self._cache = context.scratch / f"hub-{events.rank()}"
 
     def install(self) -> None:
@@ -40,41 +47,52 @@ class Hub:
 
     def _look_up(self, look_up: Any, /, *args: Any, **kwargs: Any) -> Any:
         given = {**dict(zip(inspect.signature(look_up).parameters, args)), **kwargs}
-        name = str(given.get("repo_id"))
-        # A download into a folder would put blank weights among the user's own.
-        if given.get("repo_type") not in (None, "model") or given.get("local_dir") or not self._offer(name):
+        name, revision = str(given.get("repo_id")), given.get("revision")
+        # Of a snapshot, a library wants the files that match, such as a subfolder's shards.
+        patterns = given.get("allow_patterns") or [""]
+        file = given.get("filename") or (patterns if isinstance(patterns, str) else patterns[0])
+        subfolder = posixpath.dirname(posixpath.join(given.get("subfolder") or "", file)).partition("*")[0]
+        request = ModelRequest.of(name, self._revisions.get(revision, revision), subfolder)
+        # A download into a folder would pass blank weights for real ones.
+        if given.get("repo_type") not in (None, "model") or given.get("local_dir") or not self._offer(request):
             return look_up(*args, **kwargs)
         given.pop("force_download", None)
         if look_up.__name__ == "snapshot_download":  # given a commit, it lists the repository even when offline
             given["local_files_only"] = True
-        return look_up(**{**given, "cache_dir": str(self._cache), "revision": _COMMIT})
+        return look_up(**{**given, "cache_dir": str(self._cache), "revision": _commit_for(request.revision)})
 
-    def _offer(self, name: str) -> bool:
-        """Lays the model out as huggingface_hub would have. False if it is not to be had."""
-        if name.lower() not in self._models:
-            if self._context.job.is_recipe:  # it has its one model
-                return False
-            _start_again_with(name)
-        model = self._models[name.lower()]
+    def _offer(self, request: ModelRequest) -> HubModel | None:
+        """Lays the model out as huggingface_hub would have. None if it is not to be had."""
+        if self._context.job.is_recipe or not _HUB_ID.fullmatch(request.name):  # a recipe has its one model
+            return None
+        self._revisions[commit := _commit_for(request.revision)] = request.revision
+        folder = self._cache / f"models--{request.name.replace('/', '--')}" / "snapshots" / commit / request.subfolder
+        if (known := _model_in(folder)) is not None:
+            return known
+        model = HubModel(**events.ask(request))
         if model.checkpoint is None:
-            events.emit(ModelMissed(name))
-            return False
-        snapshot = self._cache / f"models--{name.replace('/', '--')}" / "snapshots" / _COMMIT
-        if not snapshot.is_dir():
-            snapshot.mkdir(parents=True)
-            for file in Path(model.checkpoint).iterdir():
-                (snapshot / file.name).symlink_to(file)
-        return True
+            return None
+        folder.mkdir(parents=True, exist_ok=True)
+        for file in Path(model.checkpoint).iterdir():
+            with contextlib.suppress(FileExistsError):  # another process is at it too
+                (folder / file.name).symlink_to(file)
+        (folder / f"{os.getpid()}").write_text(json.dumps(dataclasses.asdict(model)))
+        (folder / f"{os.getpid()}").replace(folder / _NOTE)
+        return model
 
     def _known(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> HubModel | None:
         """The model that a `from_pretrained` names, by its id or by its place in the cache."""
-        name = str(args[0] if args else kwargs.get("pretrained_model_name_or_path"))
-        if name.startswith(f"{self._cache}/models--"):
-            name = Path(name).relative_to(self._cache).parts[0].removeprefix("models--").replace("--", "/")
-        elif Path(name).is_dir():
-            own = self._context.job.checkpoint
-            return HubModel(own) if own and Path(name).samefile(own) else None
-        return self._models.get(name.lower())
+        name = args[0] if args else kwargs.get("pretrained_model_name_or_path")
+        revision = self._revisions.get(kwargs.get("revision"), kwargs.get("revision"))
+        request = ModelRequest.of(str(name), revision, kwargs.get("subfolder"))
+        if not Path(request.name).exists():
+            return self._offer(request) if name else None
+        own = self._context.job.checkpoint
+        return (
+            HubModel(own)
+            if own and Path(request.name).samefile(own)
+            else _model_in(Path(request.name, request.subfolder))
+        )
 
     def _load_model(self, load: Any, model_class: Any, *args: Any, **kwargs: Any) -> Any:
         context, known = self._context, self._known(args, kwargs)
@@ -105,9 +123,10 @@ class Hub:
         return load(tokenizer_class, *args, **kwargs)
 
 
-def _start_again_with(name: str) -> None:
-    """Libraries catch whatever a download raises, so this leaves without asking them."""
-    events.emit(ModelWanted(name))
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(1)
+def _commit_for(revision: str) -> str:
+    return hashlib.sha256(revision.encode()).hexdigest()[:40]
+
+
+def _model_in(folder: Path) -> HubModel | None:
+    note = folder / _NOTE
+    return HubModel(**json.loads(note.read_text())) if note.is_file() else None

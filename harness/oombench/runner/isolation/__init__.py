@@ -1,1 +1,1 @@
-"""Keeps a cell from leaving a trace: in the user's folders, or on any server."""
+"""Keeps a cell from leaving a trace: in the user's folders, on any server, or of a secret."""

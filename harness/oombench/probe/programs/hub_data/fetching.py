@@ -10,8 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from ... import events
-from ...protocol import DATASET_FILES, DatasetRequest, Ended, FetchDataset
+from ...protocol import DATASET_COMMIT, DATASET_FILES, DatasetRequest, FetchDataset
 
 _DESCRIPTIONS = ("README.md", ".huggingface.yaml", "dataset_infos.json")
 _AT_ONCE = 8
@@ -25,6 +24,9 @@ class Refused(Exception):
 def run(job: FetchDataset, scratch: Path) -> None:
     request, out = job.request, Path(job.out, job.request.folder)
     repository = _Repository(request, out, scratch)
+    Path(job.out, DATASET_COMMIT).write_text(repository.commit)
+    if repository.commit in job.commits_kept:
+        return
     repository.download(name for name in _DESCRIPTIONS if name in repository.sizes)
     by_split = _files_read(request, out, set(repository.sizes) - set(_DESCRIPTIONS))
     needed = {name for names in by_split.values() for name in names}
@@ -32,7 +34,6 @@ def run(job: FetchDataset, scratch: Path) -> None:
         raise Refused(f"its files take {size / _MIB:,.1f} MiB, and dataset_limit is {job.most_bytes / _MIB:,.1f} MiB")
     repository.download(needed)
     Path(job.out, DATASET_FILES).write_text(json.dumps(by_split))
-    events.emit(Ended("fits"))
 
 
 class _Repository:
@@ -44,7 +45,7 @@ class _Repository:
             found = huggingface_hub.HfApi().dataset_info(request.path, revision=request.revision, files_metadata=True)
         except Exception as error:
             raise Refused(_reason(error)) from error
-        self._commit = found.sha
+        self.commit = found.sha
         self.sizes = {each.rfilename: each.size for each in found.siblings if _stays_inside(each.rfilename)}
         if f"{request.folder}.py" in self.sizes:
             raise Refused("it is made by a script, and remote code is not run")
@@ -58,7 +59,7 @@ class _Repository:
 
         try:
             file = huggingface_hub.hf_hub_download(
-                self._request.path, name, repo_type="dataset", revision=self._commit, cache_dir=self._cache
+                self._request.path, name, repo_type="dataset", revision=self.commit, cache_dir=self._cache
             )
         except Exception as error:
             raise Refused(_reason(error)) from error

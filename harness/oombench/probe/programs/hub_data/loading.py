@@ -5,10 +5,7 @@ from __future__ import annotations
 import functools
 import glob
 import inspect
-import json
-import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from ... import events
@@ -16,12 +13,11 @@ from ...hooks import overridden, wrap_on_import
 from ...libraries import known
 from ...libraries.front_end import FrontEnd
 from ...measuring.context import Context
-from ...protocol import DatasetRequest, DatasetWanted, HubDataset, decode
+from ...protocol import DatasetRequest, HubDataset
 from .naming import formats, hub_id, request_of
 from .stand_in import stand_in
 
 _ONLY_FOR_THE_HUB = ("data_dir", "revision", "token", "use_auth_token", "trust_remote_code", "download_mode")
-_POLL_SECONDS = 0.1
 
 
 class DatasetNotFetched(FileNotFoundError):
@@ -48,15 +44,13 @@ class HubData:
             return load(*args, **kwargs)
         if self._columns:
             return stand_in(request, given, self._columns, self._context.settings["data"])
-        folder = self._context.scratch / request.key
-        files = _fetched(request, folder)
+        dataset = _fetched(request)
         own = {name: value for name, value in given.items() if name not in _ONLY_FOR_THE_HUB}
         own["data_files"] = {
-            split: [glob.escape(str(folder / request.folder / name)) for name in names]
-            for split, names in files.items()
+            split: [glob.escape(f"{dataset.folder}/{name}") for name in names] for split, names in dataset.files.items()
         }
         if given["path"] not in formats():
-            own["path"] = str(folder / request.folder)
+            own["path"] = dataset.folder
         return load(**{**own, "verification_mode": "no_checks"})  # it would miss the splits that were not asked for
 
     def _snapshot(self, download: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -73,13 +67,9 @@ class HubData:
             return load(*call.args, **call.kwargs)
 
 
-def _fetched(request: DatasetRequest, folder: Path) -> dict[str, list[str]]:
-    events.emit(DatasetWanted(request))
-    answer = folder.with_suffix(".json")
-    while not answer.exists():
-        time.sleep(_POLL_SECONDS)
-    dataset = decode(HubDataset, json.loads(answer.read_text()))
+def _fetched(request: DatasetRequest) -> HubDataset:
+    dataset = HubDataset(**events.ask(request))
     if dataset.why_not:
         events.cut_short(f"It went on without a data set. {dataset.why_not}")
         raise DatasetNotFetched(dataset.why_not)
-    return dataset.files
+    return dataset

@@ -19,10 +19,10 @@ from oombench.probe.protocol import (
     WorkDone,
 )
 from oombench.records.record import MEASURED, Failure, Oom, Outcome, Span, Work
-from oombench.runner.coverage import coverage_of
-from oombench.runner.devices import Device
-from oombench.runner.peaks import card_peaks, fullest_process, sharing_caveats, timeline_fields
-from oombench.runner.process import Run
+from oombench.runner.device.choice import Device
+from oombench.runner.measuring.peaks import card_peaks, fullest_process, sharing_caveats, timeline_fields
+from oombench.runner.processes.running import Run
+from oombench.runner.steps.coverage import coverage_of
 from oombench.sizes import GiB, MiB, format_size
 
 _LOG_CHARACTERS_KEPT = 3000

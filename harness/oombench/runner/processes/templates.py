@@ -4,16 +4,17 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from oombench.runner.isolation.held_back import remove_folder
-from oombench.runner.process import Run, scratch_folder, started_keeper
+from oombench.runner.processes.running import Keeper, Run, scratch_folder, started_keeper
 
 _log = logging.getLogger(__name__)
 _MOST_IDLE = 3  # each holds up to a GiB of the host
 
 
-class Template:
+class _Template:
     """It runs one trial at a time, always in one scratch folder: libraries note that path as they are imported."""
 
     def __init__(self, key: str) -> None:
@@ -32,17 +33,17 @@ class Template:
 
 class Templates:
     def __init__(self) -> None:
-        self._idle: list[Template] = []
+        self._idle: list[_Template] = []
         self._hopeless: set[str] = set()
         self._lock = threading.Lock()
 
-    def run(self, key: str, settings: Mapping[str, Any], trial: Callable[[Template], Run]) -> Run | None:
+    def run(self, key: str, settings: Mapping[str, Any], trial: Callable[[Path, Keeper], Run]) -> Run | None:
         """`key` stands for all that a process is started with, but its settings. None if it takes a fresh process."""
         if key in self._hopeless:
             return None
         template = self._take(key, settings)
         try:
-            run = trial(template)
+            run = trial(template.scratch, template.keeper)
         except BaseException:
             template.close()
             raise
@@ -61,15 +62,15 @@ class Templates:
         while self._idle:
             self._idle.pop().close()
 
-    def _take(self, key: str, settings: Mapping[str, Any]) -> Template:
+    def _take(self, key: str, settings: Mapping[str, Any]) -> _Template:
         with self._lock:
             for template in self._idle:
                 if template.suits(key, settings) and template.keeper.poll() is None:
                     self._idle.remove(template)
                     return template
-        return Template(key)
+        return _Template(key)
 
-    def _keep(self, template: Template) -> None:
+    def _keep(self, template: _Template) -> None:
         remove_folder(template.scratch)
         template.scratch.mkdir(mode=0o700)
         with self._lock:

@@ -102,6 +102,12 @@ class Redactor:
 
         return cleaned(fields, "", False)
 
+    def strike_in_files(self, folder: Path) -> None:
+        """Only what the job was given or inherited, since the files may be of any kind."""
+        for file in filter(Path.is_file, folder.rglob("*")):
+            text = self._secrets.sub(HIDDEN, file.read_bytes().decode(errors="surrogateescape"))
+            file.write_bytes(text.encode(errors="surrogateescape"))
+
     def _without_user(self, match: re.Match[str]) -> str:
         """As in /scratch/NAME. Only in paths, since a user's name can be any word."""
         path = match[0]
@@ -205,7 +211,7 @@ def _snake_case(name: str) -> str:
 
 def _is_a_file(value: str) -> bool:
     """As in PWD, SSH_AUTH_SOCK or `--key-from`."""
-    return value.startswith(("/", "./")) and os.path.exists(value)  # noqa: PTH110, as Path raises on a long name
+    return value.startswith(("/", "./")) and os.path.exists(value)
 
 
 def _is_random(run: str) -> bool:

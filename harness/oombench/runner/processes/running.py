@@ -12,14 +12,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from oombench.errors import UserError
 from oombench.probe import protocol
 from oombench.runner.isolation.held_back import remove_folder, remove_private_files
-from oombench.runner.keeper import Order
+from oombench.runner.processes.keeper import Order
 from oombench.storage import PROBE, cache_root, write_atomically
 
 Event = dict[str, Any]
@@ -37,6 +37,7 @@ _LOG_BYTES_KEPT = 2 << 20
 class Listener:
     on_event: Callable[[Event], None] = lambda _event: None
     on_output: Callable[[str, bytes], None] = lambda _stream, _chunk: None
+    answer: Callable[[protocol.Request], protocol.Answer] = lambda _request: None
     stop: threading.Event = field(default_factory=threading.Event)
     """Once set, the process is killed and KeyboardInterrupt raised: only the main thread sees Ctrl-C."""
 
@@ -51,6 +52,7 @@ class Run:
     peak_host_bytes: int | None = None
     seconds: float = 0
     held_back: list[str] = field(default_factory=list)
+    answers: list[tuple[protocol.Request, protocol.Answer]] = field(default_factory=list)
     settings_read: list[str] | None = None
     """Where it was cloned from a template: the settings that this had read."""
     obstacle: str | None = None
@@ -94,6 +96,7 @@ def run_probe(
     _log.debug("%s %s", "Cloning" if template else "Starting", shlex.join(command))
     started, kills_before = time.monotonic(), _host_oom_kills()
     deadline = _Deadline(scratch, started + timeout)
+    answers: list[tuple[protocol.Request, protocol.Answer]] = []
     with ExitStack() as cleanup:
         output = _Output(scratch, listener, cleanup)
         keeper = template or cleanup.enter_context(started_keeper(scratch))
@@ -107,7 +110,9 @@ def run_probe(
                     raise KeyboardInterrupt
                 if deadline.has_passed():
                     _dismiss(keeper)
-                output.read()
+                for request in output.read():
+                    with deadline.paused():
+                        _answer(request, scratch, listener, answers)
         except BaseException:
             _dismiss(keeper)
             raise
@@ -127,6 +132,7 @@ def run_probe(
         output.events,
         output.log.decode(errors="replace"),
         **ending,
+        answers=answers,
         host_killed_something=_host_oom_kills() > kills_before,
         seconds=time.monotonic() - started,
     )
@@ -148,12 +154,31 @@ def _dismiss(keeper: Keeper) -> None:
     keeper.wait()
 
 
+def _answer(
+    asked: protocol.Asked, scratch: Path, listener: Listener, answers: list[tuple[protocol.Request, protocol.Answer]]
+) -> None:
+    if not (file := scratch / asked.answer_file).exists():  # each rank asks
+        answers.append((asked.request, answer := listener.answer(asked.request)))
+        write_atomically(file, json.dumps(answer and asdict(answer)))
+
+
 class _Deadline:
     """The probe reads it too, so that a program that is still making steps can stop by itself."""
 
     def __init__(self, scratch: Path, moment: float) -> None:
-        self._scratch, self._moment = scratch, moment
-        write_atomically(scratch / protocol.DEADLINE_FILE, repr(moment))
+        self._scratch = scratch
+        self._set(moment)
+
+    def _set(self, moment: float) -> None:
+        self._moment = moment
+        write_atomically(self._scratch / protocol.DEADLINE_FILE, repr(moment))
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """A download is no part of the job."""
+        left = self._moment - time.monotonic()
+        yield
+        self._set(time.monotonic() + left)
 
     def has_passed(self) -> bool:
         is_stopping = (self._scratch / protocol.STOP_FILE).exists()
@@ -173,7 +198,9 @@ class _Output:
         self.events: list[Event] = []
         self.log = b""
 
-    def read(self) -> None:
+    def read(self) -> list[protocol.Asked]:
+        """Gives the new requests."""
+        known = len(self.events)
         for stream in ("stdout", "stderr"):
             if chunk := self._files[stream].read():
                 self.log = (self.log + chunk)[-_LOG_BYTES_KEPT:]
@@ -183,6 +210,8 @@ class _Output:
             with suppress(ValueError):  # cut short by a full disk
                 self.events.append(json.loads(line))
                 self._listener.on_event(self.events[-1])
+        new = self.events[known:]
+        return [protocol.decode(protocol.Asked, event) for event in new if event["event"] == protocol.Asked.event]
 
 
 def _host_oom_kills() -> int:

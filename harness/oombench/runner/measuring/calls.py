@@ -6,7 +6,7 @@ from oombench.catalogue.settings import WELL_KNOWN, Settings
 from oombench.libraries import KNOWN
 from oombench.probe.protocol import OVERRIDDEN, Called
 from oombench.records.record import Call, Failure
-from oombench.runner.process import Run
+from oombench.runner.processes.running import Run
 
 # A config holds tokens and paths too, so a record keeps only what bears on memory.
 _KEPT = WELL_KNOWN | {

@@ -1,29 +1,23 @@
 """Chooses a cell's device, and sets a process up for it."""
 
 import csv
-import json
 import os
-import re
-import site
 import subprocess
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from oombench.catalogue.cards import Card, card_table
 from oombench.options import DeviceChoice
 from oombench.records.record import DeviceFacts, DeviceKind
-from oombench.runner.architectures import asked_targets, listed_targets, runs_on
-from oombench.runner.environment import on_virtual_device
-from oombench.runner.native import SUPPORTED_CUDA, virtual_library
-from oombench.runner.process import Listener
+from oombench.runner.device.native import limits_library, plain, virtual_library
+from oombench.runner.device.torch_build import Unsupported, torch_of
 from oombench.sizes import MiB, format_size
-from oombench.stacks.inventory import library_path
 from oombench.stacks.request import Stack
 from oombench.stacks.source_only import uncompiled_in
 from oombench.storage import cache_root
@@ -59,10 +53,6 @@ def visible_gpus() -> tuple[Gpu, ...]:
     return tuple(gpu for gpu in gpus if any(name == gpu.index or gpu.uuid.startswith(name) for name in names))
 
 
-class Unsupported(Exception):
-    """The cell cannot run on the device asked for. That is a result, not a fault."""
-
-
 @dataclass(frozen=True)
 class Device:
     kind: DeviceKind
@@ -96,12 +86,12 @@ class Device:
 
     def environment(self, env: dict[str, str], stack: Stack) -> dict[str, str]:
         if self.kind == "gpu":
-            return {**env, **_showing(self.gpus)}
-        build = _torch_build(stack.python, _finding(stack))
+            return _within_limits(env, self.card) | _showing(self.gpus)
+        build = torch_of(stack)
         return on_virtual_device(env, virtual_library(build.site_folders, build.cuda), self.card)
 
     @contextmanager
-    def alone(self, listener: Listener) -> Iterator[None]:
+    def alone(self, stop: threading.Event) -> Iterator[None]:
         """A real GPU runs one cell at a time, across runs too."""
         with ExitStack() as held:
             for gpu in self.gpus:
@@ -110,7 +100,7 @@ class Device:
                     try:
                         held.enter_context(lock.acquire(timeout=0.2))
                     except Timeout:
-                        if listener.stop.is_set():
+                        if stop.is_set():
                             raise KeyboardInterrupt from None
             yield
 
@@ -133,10 +123,10 @@ def choose_hardware(choice: DeviceChoice, card: Card) -> Device:
 
 def confirm_with_stack(choice: DeviceChoice, device: Device, stack: Stack, env: dict[str, str]) -> Device:
     """Raises Unsupported."""
-    _require_kernels(stack.python, _finding(stack), device.card.name, device.card.capability)
+    torch_of(stack).require_kernels(device.card.name, device.card.capability)
     # With `--device gpu` it runs until it calls a kernel, which a stack may hold and the job never use.
     is_offered = device.kind == "gpu" and choice == "auto"
-    if is_offered and (uncompiled := uncompiled_in(_torch_build(stack.python, _finding(stack)).site_folders)):
+    if is_offered and (uncompiled := uncompiled_in(torch_of(stack).site_folders)):
         return _without_gpu(choice, device.card, f"this stack's {uncompiled[0]} has no compiled kernels")
     if device.kind == "gpu" and (
         trouble := _trouble_on_gpu(stack.python, tuple((env | _showing(device.gpus)).items()))
@@ -151,6 +141,33 @@ def _without_gpu(choice: DeviceChoice, card: Card, why: str) -> Device:
     if choice == "gpu":
         raise Unsupported(f"{why[0].upper()}{why[1:]}. Use --device virtual.")
     return Device("virtual", card, why=why)
+
+
+def on_virtual_device(env: dict[str, str], library: Path, card: Card) -> dict[str, str]:
+    folder = plain(library.parent)
+    env = _leading(env, LD_PRELOAD=folder / library.name, LD_LIBRARY_PATH=folder, LIBRARY_PATH=folder)
+    return _within_limits(env, card) | {
+        "TRITON_LIBCUDA_PATH": str(folder),
+        "OMP_NUM_THREADS": "1",  # cells run side by side, one a core
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "OOMBENCH_VIRTUAL_NAME": card.product,
+        "OOMBENCH_VIRTUAL_MEMORY": str(card.memory),
+        "OOMBENCH_VIRTUAL_COUNT": str(card.count),
+        "OOMBENCH_VIRTUAL_CAPABILITY": card.capability.replace(".", ""),
+        "OOMBENCH_VIRTUAL_MULTIPROCESSORS": str(card.multiprocessors),
+    }
+
+
+def _within_limits(env: dict[str, str], card: Card) -> dict[str, str]:
+    limits = {"CARD_MEMORY": card.memory, "CARD_OVERHEAD": card.overhead, "PINNED_LIMIT": card.pinned_memory}
+    told = {f"OOMBENCH_{name}": str(limit) for name, limit in limits.items() if limit is not None}
+    library = limits_library()
+    return _leading(env, LD_PRELOAD=plain(library.parent) / library.name) | told
+
+
+def _leading(env: dict[str, str], **first: Path) -> dict[str, str]:
+    """With those at the head of their search paths."""
+    return env | {name: os.pathsep.join(filter(None, [str(path), env.get(name)])) for name, path in first.items()}
 
 
 def _showing(gpus: tuple[Gpu, ...]) -> dict[str, str]:
@@ -173,45 +190,3 @@ def _trouble_on_gpu(python: Path, env: tuple[tuple[str, str], ...]) -> str | Non
     if not tried.returncode or "out of memory" in tried.stderr:
         return None
     return next((line for line in reversed(tried.stderr.splitlines()) if "Error" in line), "it crashed")[:200]
-
-
-def _finding(stack: Stack) -> tuple[tuple[str, str], ...]:
-    """The variables that its Python needs to start, and to find its packages."""
-    return tuple({**library_path(), "PYTHONUSERBASE": site.getuserbase(), **stack.env}.items())
-
-
-@cache
-def _require_kernels(python: Path, env: tuple[tuple[str, str], ...], card: str, capability: str) -> None:
-    targets = listed_targets(_torch_build(python, env).folder) or asked_targets(python, dict(env))
-    if targets and not runs_on(targets, capability):
-        raise Unsupported(
-            f"This stack's torch has no kernels for the {card}, whose compute capability is {capability}: "
-            f"it was built for {', '.join(targets)}. Pin a torch that was built for this card, or choose another card."
-        )
-
-
-class _TorchBuild(NamedTuple):
-    site_folders: tuple[Path, ...]
-    folder: Path
-    cuda: tuple[int, int]
-
-
-@cache
-def _torch_build(python: Path, env: tuple[tuple[str, str], ...]) -> _TorchBuild:
-    """Found without the seconds that importing torch takes."""
-    code = "import json, sys; print(json.dumps(sys.path[1:]))"
-    listed = subprocess.run(
-        [python, "-B", "-c", code], env=dict(env), cwd="/", capture_output=True, text=True, check=True
-    )
-    folders = tuple(map(Path, json.loads(listed.stdout.splitlines()[-1])))
-    version = next((file for folder in folders if (file := folder / "torch" / "version.py").is_file()), None)
-    if version is None:
-        raise Unsupported("This stack has no torch. Install it there (`pip install torch`), or use --stack latest.")
-    cuda = re.search(r"^cuda\b.*= *'(\d+)\.(\d+)", version.read_text(), re.MULTILINE)
-    if not cuda:
-        raise Unsupported("This stack's torch is no CUDA build, which both devices need. Use --stack latest.")
-    if int(cuda[1]) not in SUPPORTED_CUDA:
-        raise Unsupported(
-            f"This torch uses CUDA {cuda[1]}; oombench knows 11 to 13. Pin another torch, or upgrade oombench."
-        )
-    return _TorchBuild(folders, version.parent, (int(cuda[1]), int(cuda[2])))

@@ -11,7 +11,7 @@ from oombench.catalogue.programs import program_of
 from oombench.catalogue.settings import Settings
 from oombench.cell import Cell
 from oombench.records.record import About, StackFacts
-from oombench.runner.devices import Device
+from oombench.runner.device.choice import Device
 from oombench.stacks.resolving import format_moment
 from oombench.storage import PROBE, digest, digest_files
 
@@ -19,8 +19,9 @@ from oombench.storage import PROBE, digest, digest_files
 @cache
 def probe_digest() -> str:
     """Of all the code that can move a figure."""
-    files = [file for file in PROBE.rglob("*") if file.suffix in (".py", ".c", ".h", ".txt")]
-    return digest_files(PROBE.parent, [*sorted(files), Path(__file__).with_name("environment.py")])
+    folders = (PROBE, PROBE.with_name("runner"), PROBE.with_name("libraries"))
+    files = [file for folder in folders for file in folder.rglob("*") if file.suffix in (".py", ".c", ".h", ".txt")]
+    return digest_files(PROBE.parent, sorted(files))
 
 
 def described_fields(

@@ -9,7 +9,7 @@ from oombench.cell import Cell
 from oombench.libraries import RECIPES
 from oombench.probe.protocol import DEFAULT_STEPS, CutShort, DriverMemory, Ended, PhaseEnded, WorkDone
 from oombench.records.record import Coverage
-from oombench.runner.process import Run
+from oombench.runner.processes.running import Run
 
 
 def coverage_of(run: Run, work: WorkDone | None, spans: Sequence[PhaseEnded], fits: bool) -> tuple[Coverage, list[str]]:

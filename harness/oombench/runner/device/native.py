@@ -1,5 +1,6 @@
 """Compiles the probe's two C libraries on first use: the card's limits, and the virtual device."""
 
+import atexit
 import logging
 import mmap
 import os
@@ -9,13 +10,14 @@ import shlex
 import shutil
 import struct
 import subprocess
+import tempfile
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from oombench.errors import UserError
 from oombench.storage import PROBE, build_once, cache_root, digest, digest_files
 
-SUPPORTED_CUDA = (11, 12, 13)
 _log = logging.getLogger(__name__)
 _WARNINGS = ("-Wall", "-Wextra", "-Wno-unused-parameter")  # a stand-in takes the arguments of what it stands in for
 _IMITATED = ("libcudart", "libcublas", "libcublasLt", "libcusparse", "libcusolver", "libnccl", "libcudnn")
@@ -32,6 +34,8 @@ _BODIES = {
     "real": "",
 }
 
+# LD_PRELOAD is split at spaces and colons, LD_LIBRARY_PATH at colons and semicolons, and both expand `$LIB`.
+_SPECIAL = re.compile(r"[\s:;$]")
 
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
@@ -85,6 +89,23 @@ def virtual_library(site_folders: Sequence[Path], cuda: tuple[int, int]) -> Path
             (folder / alias).symlink_to(library.name)
 
     return build_once(cache_root() / "native" / f"virtual-{key}", build) / "libcuda.so.1"
+
+
+@cache
+def plain(folder: Path) -> Path:
+    """The folder itself, or else a link to it that can stand in a search path, which has no way to quote."""
+    if not _SPECIAL.search(str(folder)):
+        return folder
+    for place in (tempfile.gettempdir(), "/tmp", "/var/tmp"):
+        if not _SPECIAL.search(place) and os.access(place, os.W_OK):
+            links = Path(tempfile.mkdtemp(prefix="oombench-", dir=place))
+            atexit.register(shutil.rmtree, links, ignore_errors=True)
+            (links / "folder").symlink_to(folder)
+            return links / "folder"
+    raise UserError(
+        f"Libraries cannot be loaded from {folder}, since it has a space, a colon, a semicolon or a dollar sign. "
+        "Set TMPDIR or OOMBENCH_CACHE to a folder with none."
+    )
 
 
 def _first_of_each(site_folders: Sequence[Path], patterns: Sequence[str]) -> list[Path]:

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 if __name__ == "__main__":  # started without site-packages, to be quick
-    sys.path.append(str(Path(__file__).parents[2]))
+    sys.path.append(str(Path(__file__).parents[3]))
 
 from oombench.probe.protocol import TEMPLATE_CHANNEL
 from oombench.runner.isolation import held_back
@@ -32,7 +32,7 @@ from oombench.runner.isolation.syscalls import seccomp_filter
 
 _SET_CHILD_SUBREAPER = 36
 Ending = dict[str, Any]
-"""Fields of process.py's `Run`."""
+"""Fields of running.py's `Run`."""
 
 
 class Order(NamedTuple):

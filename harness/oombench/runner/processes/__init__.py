@@ -1,0 +1,1 @@
+"""Starts the probe, keeps its processes, and collects what they say."""

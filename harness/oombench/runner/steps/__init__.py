@@ -1,0 +1,1 @@
+"""Says how much of its job a cell ran."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from oombench.analyses.calibration.twins import calibration_cases
+from oombench.analyses.calibrate import calibration_cases
 from oombench.options import RunOptions
 from oombench.planning.plan import plan_cell
 from oombench.records.store import read_records

@@ -26,6 +26,7 @@ LAYERS = [
     "options",
     "cell",
     "runner",
+    "harness",
     "planning",
     "verdicts",
     "reports",

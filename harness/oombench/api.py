@@ -1,9 +1,8 @@
-"""The Python API, and the object beneath it that the command line and the pytest plugin use too."""
+"""The Python API, and its reading of targets and options, which the command line and the pytest plugin share."""
 
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import get_args
 
@@ -13,13 +12,14 @@ from oombench.catalogue.loading import find_cases
 from oombench.catalogue.scripts import command_case, is_script, script_case
 from oombench.cell import Cell
 from oombench.errors import UserError
+from oombench.harness import Harness
 from oombench.options import DeviceChoice, RunOptions
 from oombench.planning.matrices import parse_matrix
 from oombench.planning.plan import plan_cells
 from oombench.records.record import Record
-from oombench.runner.bench import Bench, Progress
+from oombench.runner.bench import Progress
 from oombench.sizes import parse_size
-from oombench.verdicts.baseline import read_results, required_baseline
+from oombench.verdicts.baseline import read_results
 
 Name = str | os.PathLike[str]
 Names = Name | Iterable[Name] | None
@@ -58,13 +58,14 @@ def run(
         raise UserError("`args` is a list of one script's arguments. Write run('train.py', args=['--lr', '1e-4']).")
     if not isinstance(set or {}, Mapping):
         raise UserError("`set` maps keys to values. Write it like set={'data.tokens': 512}.")
+    cases, card = find_targets([*names, *map(str, args)], card)
     options = run_options(
-        stacks=stack, overlays=with_, device=device, card=None if script else card, changes=as_changes(set or {}),
+        stacks=stack, overlays=with_, device=device, card=card, changes=as_changes(set or {}),
         ranks=ranks, results=results, fresh=fresh, trace=trace, timeout=timeout, jobs=jobs, disk_budget=disk_budget,
         every_step=every_step, every_rank=every_rank,
     )  # fmt: skip
     with Harness(options, _LoggedProgress()) as harness:
-        cells = harness.plan([*names, *map(str, args)], card, _texts(variant), _texts(tag), _texts(matrix))
+        cells = plan(cases, options, variant, tag, matrix)
         return [result.record for result in harness.bench.run_all(cells)]
 
 
@@ -76,42 +77,23 @@ def load_records(source: Name = RunOptions.results) -> list[Record]:
     return sorted(read_results(path, _log.warning).values(), key=lambda record: record.time.timestamp())
 
 
-class Harness:
-    """All that a run needs, set up once and only when it is asked for. Use it in a `with` block."""
+def find_targets(words: Sequence[str], card: str | None, is_command: bool = False) -> tuple[list[Case], str | None]:
+    """The words are cases, a script with its arguments, or a command.
 
-    def __init__(self, options: RunOptions, progress: Progress, baseline: Path | None = None) -> None:
-        self.options, self._progress, self._baseline = options, progress, baseline
+    Also gives `card` where it is a change to those cases. A program has no other card.
+    """
+    if is_command:
+        return [command_case(words, card)], None
+    if words and is_script(words[0]):
+        return [script_case(words[0], words[1:], card)], None
+    return find_cases(words), card
 
-    def __enter__(self) -> "Harness":
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        if "bench" in vars(self):
-            self.bench.__exit__()
-
-    @cached_property
-    def bench(self) -> Bench:
-        return Bench(self.options, self._progress)
-
-    @cached_property
-    def baseline(self) -> list[Record] | None:
-        """None unless one was asked for."""
-        return required_baseline(self._baseline) if self._baseline else None
-
-    def plan(
-        self,
-        names: Sequence[str],
-        card: str | None = None,
-        variants: Sequence[str] = (),
-        tags: Sequence[str] = (),
-        axes: Sequence[str] = (),
-    ) -> list[Cell]:
-        """`names` are cases, or a script and its arguments; only a script takes the `card` here."""
-        cases = [script_case(names[0], names[1:], card)] if names and is_script(names[0]) else find_cases(names)
-        return plan_cells(_tagged(cases, tags), self.options, variants, parse_matrix(axes) if axes else None)
-
-    def plan_command(self, command: Sequence[str], card: str | None, axes: Sequence[str] = ()) -> list[Cell]:
-        return plan_cells([command_case(command, card)], self.options, matrix=parse_matrix(axes) if axes else None)
+def plan(
+    cases: list[Case], options: RunOptions, variants: Names = None, tags: Names = None, axes: Names = None
+) -> list[Cell]:
+    matrix = parse_matrix(_texts(axes)) if axes else None
+    return plan_cells(_tagged(cases, _texts(tags)), options, _texts(variants), matrix)
 
 
 def run_options(

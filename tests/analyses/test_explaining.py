@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from made_up import record, traced
-from oombench.analyses.explain import answer as explain_answer
 from oombench.analyses.explain.lines import Explanation, line_changes
-from oombench.analyses.explain.recorded_cell import cell_of
+from oombench.analyses.explain.rerun import cell_of
+from oombench.analyses.explain.summary import summary
 from oombench.catalogue.loading import find_cases
 from oombench.errors import UserError
 from oombench.options import RunOptions
@@ -31,7 +31,7 @@ def explanation(lines, asked=None, gib=10):
 def test_lines_are_matched_although_their_numbers_moved():
     old = explanation({"a.py:10 in load: x[:1]": 9, "a.py:20 in loss: y": 4, "b.py:5 in f: z": 1})
     new = explanation({"a.py:14 in load: x[:1]": 9, "b.py:7 in f: z": 3, "b.py:9 in entropy: e": 3})
-    answer = explain_answer.as_json([old, new])
+    answer = summary([old, new]).as_json()
     assert [(line["where"], line["change_bytes"] // GiB) for line in answer["lines"]] == [
         ("b.py:9 in entropy: e", 3),
         ("b.py:7 in f: z", 2),
@@ -39,7 +39,7 @@ def test_lines_are_matched_although_their_numbers_moved():
     ]
     assert answer["change_bytes"] == GiB
     assert "| all other lines | 9.00 GiB | 9.00 GiB |" in answer["markdown"]
-    assert explain_answer.as_json([new, old])["lines"][0]["where"] == "b.py:9 in entropy: e"
+    assert summary([new, old]).as_json()["lines"][0]["where"] == "b.py:9 in entropy: e"
 
 
 def test_a_rerun_with_another_peak_says_so_and_why():
@@ -47,14 +47,14 @@ def test_a_rerun_with_another_peak_says_so_and_why():
     same, moved = explanation(lines, record(gib=10)), explanation(lines, record(gib=11))
     other_probe = explanation(lines, record(gib=11, probe_digest="older"))
     assert [each.tracing_moved_the_peak for each in (same, moved, other_probe)] == [False, True, False]
-    assert "to the byte" in explain_answer.as_markdown([same])
-    assert "these changed: oombench's probe" in explain_answer.as_markdown([other_probe])
+    assert "to the byte" in summary([same]).markdown
+    assert "these changed: oombench's probe" in summary([other_probe]).markdown
 
 
 def test_source_lines_stay_text():
     hostile = explanation({"a.py:1 in f: <img src=x> | [a](b)": 1})
     for sides in ([hostile], [explanation({"b.py:1 in g: y": 2}), hostile]):
-        assert "&lt;img src=x&gt; \\| \\[a\\](b)" in explain_answer.as_markdown(sides)
+        assert "&lt;img src=x&gt; \\| \\[a\\](b)" in summary(sides).markdown
 
 
 @pytest.mark.parametrize(

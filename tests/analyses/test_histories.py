@@ -1,7 +1,6 @@
 import pytest
 
-from oombench.analyses.bisect.histories import commit_history, date_history, release_history
-from oombench.analyses.verify.affected import cases_using, package_of
+from oombench.analyses.versions import cases_using, commit_history, date_history, package_of, release_history
 from oombench.catalogue.loading import load_case
 from oombench.errors import UserError
 from tiny_index import commit, git, make_checkout, serving

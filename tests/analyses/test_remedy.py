@@ -9,7 +9,7 @@ import pytest
 
 from commands import oombench
 from conftest import STACKS
-from oombench.records.study_store import read_study
+from oombench.records.store import read_study
 
 pytestmark = pytest.mark.cells
 

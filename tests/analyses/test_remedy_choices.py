@@ -5,17 +5,15 @@ from pathlib import Path
 import pytest
 
 from made_up import record
-from oombench.analyses.remedy.altering import ALTERING
-from oombench.analyses.remedy.change import Change, DoesNotApply
-from oombench.analyses.remedy.harmless import HARMLESS
+from oombench.analyses.remedy.candidates import OTHER_TRAINING, SAME_TRAINING, Change, DoesNotApply
 from oombench.analyses.remedy.job import Job
-from oombench.analyses.remedy.pasting import lines_to_paste
-from oombench.analyses.remedy.trial import Trial
+from oombench.analyses.remedy.search import Trial
+from oombench.analyses.remedy.snippets import lines_to_paste
 from oombench.catalogue.settings import Settings
 from oombench.catalogue.validation import validate
 from oombench.cell import Result
 
-CANDIDATES = {candidate.name: candidate for candidate in (*HARMLESS, *ALTERING)}
+CANDIDATES = {candidate.name: candidate for candidate in (*SAME_TRAINING, *OTHER_TRAINING)}
 BATCH = "A smaller batch with more accumulation"
 DATED = {"name": "reported", "date": "2025-01-01T00:00:00Z", "packages": {"transformers": "4.47.0"}}
 

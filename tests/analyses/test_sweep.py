@@ -11,17 +11,16 @@ from hypothesis import strategies as st
 
 from commands import oombench
 from made_up import record, saved, traced
+from made_up_trials import MadeUpTrials
 from nights import Night, publish_stand_ins
-from oombench.analyses.studies import publishable
-from oombench.analyses.sweep.answer import as_json
-from oombench.analyses.sweep.changes import Trials
-from oombench.analyses.sweep.pages import write_pages
-from oombench.analyses.sweep.releases import DatedRelease, Releases, releases_between, share_of
-from oombench.analyses.sweep.walk import exit_status, sweep
+from oombench.analyses.summary import publishable
+from oombench.analyses.sweep.findings import write_pages
+from oombench.analyses.sweep.summary import summary
+from oombench.analyses.sweep.walk import sweep
+from oombench.analyses.versions import DatedRelease, Releases, releases_between, share_of
 from oombench.cell import Result
 from oombench.errors import UserError
-from oombench.records.store import read_record
-from oombench.records.study_store import read_study
+from oombench.records.store import read_record, read_study
 from oombench.sizes import GiB
 from oombench.verdicts.baseline import required_baseline
 from tiny_index import serving
@@ -36,7 +35,7 @@ def swept(need, count=12, *, stride=1, shard=(1, 1), newest=None, today=False, *
     `need(trl, zoo)` gives GiB or an outcome. All that is over 10 GiB is held by one line.
     """
 
-    def run(stack, overlays, trace=False):
+    def run(stack, overlays, trace, **_):
         versions = {"zoo": 0 if stack == "base" else (date.fromisoformat(stack) - FIRST_DAY).days}
         versions |= {name: int(version) for name, version in (overlay.split("==") for overlay in overlays)}
         facts = {"name": stack, "overlays": overlays, "packages": {name: str(n) for name, n in versions.items()}}
@@ -49,8 +48,11 @@ def swept(need, count=12, *, stride=1, shard=(1, 1), newest=None, today=False, *
         return Result(record(outcome, gib, stack=facts, **fields), Path("record.json"), reused=False)
 
     row = tuple(DatedRelease(str(n), FIRST_DAY + timedelta(n)) for n in range(newest + 1 if newest else count))
-    trials = Trials(run, lambda *point: run(*point, trace=True))
-    return sweep(Releases("trl", row[:count], row[-1]), share_of(count, *shard), "base", trials, stride, today)
+    return sweep(Releases("trl", row[:count], row[-1]), share_of(count, *shard), MadeUpTrials(run), stride, today)
+
+
+def as_json(sweeps):
+    return summary(sweeps).as_json()
 
 
 def steps(answer, key="changes"):
@@ -66,13 +68,13 @@ def test_a_rise_that_a_later_release_undid_is_found_with_its_line():
     rise = answer["changes"][0]
     assert (rise["case"], rise["package"], rise["undone_by"], rise["blame"]) == ("llama", "trl", "5", "alone")
     assert (rise["lines"][0]["where"], rise["lines"][0]["change_bytes"]) == (LINE.format(4), 6 * GiB)
-    assert exit_status([found], check=True) == 0
+    assert summary([found], check=True).status == 0
 
 
 @pytest.mark.parametrize("later", [16, 13, "oom"])
 def test_check_fails_on_a_rise_that_stays_wholly_or_in_part(later):
     found = swept(lambda trl, zoo: 10 if trl < 4 else 16 if trl < 8 else later)
-    assert (exit_status([found], check=True), exit_status([found], check=False)) == (1, 0)
+    assert (summary([found], check=True).status, summary([found], check=False).status) == (1, 0)
 
 
 def test_a_stride_runs_fewer_releases_and_says_which():
@@ -101,7 +103,7 @@ def test_what_the_libraries_of_its_day_change_is_not_laid_to_the_release():
     answer = as_json([found])
     assert (steps(answer), steps(answer, "changes_of_others")) == ([], [("5", "6", 10, 14)])
     assert [attempt["stack"] for attempt in answer["releases"][6]["attempts"]] == ["base", "2025-01-07"]
-    assert exit_status([found], check=True) == 0
+    assert summary([found], check=True).status == 0
 
 
 def test_between_two_releases_that_needed_their_own_day_the_base_is_tried_last():
@@ -121,16 +123,16 @@ def test_a_release_that_hangs_while_it_is_imported_gets_its_own_day(phase, attem
 
 
 def test_a_rise_through_the_package_that_comes_with_a_release_is_the_releases_own():
-    def run(stack, overlays):
+    def run(stack, overlays, trace, **_):
         versions = dict(overlay.split("==") for overlay in overlays)
         versions = {"unsloth-zoo": versions["unsloth"]} | versions
         facts = {"name": stack, "overlays": overlays, "packages": versions}
         return Result(record("fits", 16 if versions["unsloth-zoo"] == "1" else 10, stack=facts), Path("r.json"), False)
 
     row = tuple(DatedRelease(str(n), FIRST_DAY + timedelta(n)) for n in range(2))
-    found = sweep(Releases("unsloth", row, row[-1]), range(1, 2), "base", Trials(run, run), 1, False)
+    found = sweep(Releases("unsloth", row, row[-1]), range(1, 2), MadeUpTrials(run), 1, False)
     answer = as_json([found])
-    assert (steps(answer), exit_status([found], check=True)) == ([("0", "1", 10, 16)], 1)
+    assert (steps(answer), summary([found], check=True).status) == ([("0", "1", 10, 16)], 1)
     assert answer["changes"][0]["companions"] == {"unsloth-zoo": ["0", "1"]}
     assert "count as part of it: unsloth-zoo 0 → 1" in answer["markdown"]
 
@@ -150,7 +152,7 @@ def test_releases_that_share_no_base_are_not_blamed_for_certain():
 
 
 def test_where_one_package_cannot_be_held_the_others_still_are():
-    def run(stack, overlays):
+    def run(stack, overlays, trace, **_):
         named = dict(overlay.split("==") for overlay in overlays)
         versions = {"torch": "1" if stack == "base" else "2", "hub": named["trl"]} | named
         works = versions["hub"] == named["trl"] and (stack, named["trl"]) != ("base", "1")
@@ -159,7 +161,7 @@ def test_where_one_package_cannot_be_held_the_others_still_are():
         return Result(record("fits" if works else "error", gib, stack=facts), Path("r.json"), False)
 
     row = tuple(DatedRelease(str(n), FIRST_DAY + timedelta(n)) for n in range(2))
-    answer = as_json([sweep(Releases("trl", row, row[-1]), range(1, 2), "base", Trials(run, run), 1, False)])
+    answer = as_json([sweep(Releases("trl", row, row[-1]), range(1, 2), MadeUpTrials(run), 1, False)])
     assert (steps(answer), answer["changes"][0]["blame"]) == ([("0", "1", 8, 14)], "unconfirmed")
     assert "the cause may be among these: hub 0 → 1." in answer["markdown"]
 
@@ -174,7 +176,7 @@ def test_releases_without_figures_leave_a_range():
 )
 def test_a_sweep_that_could_not_see_does_not_pass(need):
     found = swept(need)
-    assert (exit_status([found], check=False), as_json([found])["answer"][:16]) == (3, "llama: No answer")
+    assert (summary([found], check=False).status, as_json([found])["answer"][:16]) == (3, "llama: No answer")
 
 
 def test_small_steps_that_add_up_are_named():

@@ -5,10 +5,9 @@ from dataclasses import replace
 import pytest
 
 from made_up import GPU, record
-from oombench.analyses.calibration.divergence import first_difference
-from oombench.analyses.calibration.pairs import Pair
-from oombench.analyses.calibration.table import calibration_markdown
+from oombench.analyses.calibrate import calibration_markdown, first_difference
 from oombench.records.traces import Trace
+from oombench.verdicts.calibration import Pair
 
 TWIN = {"used_capability": "9.0"}
 

@@ -6,9 +6,7 @@ from pathlib import Path
 import pytest
 
 from commands import oombench
-from oombench.analyses.calibration.pairs import pairs_of
-from oombench.analyses.calibration.table import calibration_markdown
-from oombench.analyses.calibration.twins import calibration_cases
+from oombench.analyses.calibrate import calibration_cases, calibration_markdown, pairs_of
 from oombench.options import RunOptions
 from oombench.planning.plan import plan_cells
 from oombench.records.store import read_records

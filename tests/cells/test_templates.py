@@ -13,8 +13,9 @@ import pytest
 import yaml
 
 from nights import hear_ctrl_c, is_alive, wait_until
-from oombench.api import Harness, run_options
+from oombench.api import run_options
 from oombench.catalogue.loading import find_cases
+from oombench.harness import Harness
 from oombench.planning.plan import plan_cell
 from oombench.runner.bench import Progress
 from oombench.storage import cache_root

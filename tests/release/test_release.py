@@ -9,7 +9,7 @@ import oombench
 from oombench.catalogue.changes import settings_for
 from oombench.catalogue.loading import load_case
 from oombench.catalogue.packages import libraries_for
-from oombench.records.study_store import read_study
+from oombench.records.store import read_study
 from oombench.runner.measuring.description import _stated
 from oombench.storage import digest
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from made_up import GPU, record, release, span, traced
-from oombench.reports.figures import measured_figures, reproduction_of
-from oombench.reports.markdown import summary_markdown
 from oombench.reports.markup import bullets, code_block, escape, table
+from oombench.reports.reproduction import measured_figures, reproduction_of
+from oombench.reports.summary import summary_markdown
 from oombench.sizes import GiB
 from oombench.verdicts.judging import judge
 

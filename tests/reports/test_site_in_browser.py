@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from commands import oombench
 from made_up import GPU, PLACE, record, release, saved, traced
 from made_up_studies import remedy_study, sweep_study
-from oombench.records.study_store import save_study
+from oombench.records.store import save_study
 from oombench.sizes import GiB, MiB
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")

@@ -16,12 +16,12 @@ from made_up import GPU, START, record, saved, span
 from made_up_studies import remedy_study, sweep_study
 from nights import Night, publish_stand_ins
 from oombench.records.record import Record
-from oombench.records.study_store import save_study
+from oombench.records.store import save_study
 from oombench.reports.publishing import write_report
-from oombench.reports.site.bars import bar_of
+from oombench.reports.site.charts import bar_of
+from oombench.reports.site.labels import coverage_label
 from oombench.reports.site.pages import Extras, site_files
 from oombench.reports.site.rerun import rerun_of
-from oombench.reports.site.wording import coverage_label
 from oombench.sizes import GiB, MiB
 from oombench.storage import cache_root
 from oombench.verdicts.judging import judge

@@ -4,7 +4,7 @@ import pytest
 
 from made_up import GPU, record
 from oombench.records.identity import cell_key
-from oombench.reports.pairs import pairing_json, pairing_markdown
+from oombench.reports.comparison import pairing_json, pairing_markdown
 from oombench.verdicts.comparison import Verdict, compare
 from oombench.verdicts.judging import judge
 from oombench.verdicts.pairing import pair_records

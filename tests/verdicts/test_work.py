@@ -4,9 +4,9 @@ import pytest
 
 from commands import oombench
 from made_up import record, saved, span
-from oombench.reports.junit import junit_xml
-from oombench.reports.markdown import summary_markdown
+from oombench.reports.exports import junit_xml
 from oombench.reports.site.pages import site_files
+from oombench.reports.summary import summary_markdown
 from oombench.verdicts.comparison import compare
 from oombench.verdicts.judging import exit_status, judge
 from oombench.verdicts.pairing import pair_records

@@ -3,7 +3,7 @@ import json
 from commands import oombench
 from made_up import record, saved
 from oombench.records.store import save_record
-from oombench.reports.tracking import tracking_issue_body
+from oombench.reports.summary import tracking_issue_body
 from oombench.verdicts.judging import judge
 
 CASE = "model: Qwen/Qwen2.5-0.5B\ncard: t4\ndata: {tokens: 8}\nvariants: %s\n"

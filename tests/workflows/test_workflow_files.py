@@ -17,7 +17,7 @@ from made_up_studies import sweep_study
 from nights import Night, publish_stand_ins
 from oombench.catalogue.loading import find_cases
 from oombench.catalogue.packages import libraries_for
-from oombench.records.study_store import save_study
+from oombench.records.store import save_study
 from tiny_index import commit, make_checkout, serving
 
 ROOT = Path(__file__).parents[2]

@@ -1,33 +1,31 @@
-"""`oombench list` and `oombench check`."""
+"""The commands that only read case files: `list`, `check` and `schema`. They start at once."""
 
+import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-from rich.table import Table
+from typer import Exit, Option
 
 from oombench.catalogue.cards import card_table
 from oombench.catalogue.case import Case
 from oombench.catalogue.changes import settings_for
 from oombench.catalogue.loading import case_files, find_cases, load_case
 from oombench.catalogue.packages import libraries_for
+from oombench.catalogue.schema import case_schema, reference_page
 from oombench.catalogue.shapes import shape_config, shape_folder, shipped_shapes
-from oombench.cli.console import JsonOption, err, out, print_json
-from oombench.errors import ExitStatus, UserError
+from oombench.cli.console import CaseNames, JsonOption, err, out, print_json, print_table, say
+from oombench.errors import ExitStatus, UserError, writing_to
 from oombench.sizes import format_size
 
-CaseNames = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="CASE", help="Case ids, files or folders; the whole catalogue if none.", show_default=False),
-]
+# What every release has written near the top of each file.
+_SIGNS = {"case.schema.json": b'"title": "oombench case"', "case-reference.md": b"`oombench schema --out docs` writes"}
 
 
 def list_cases(
     names: CaseNames = None,
-    cards: Annotated[bool, typer.Option("--cards", help="List the GPUs that --card knows instead.")] = False,
-    models: Annotated[
-        bool, typer.Option("--models", help="List the models whose config.json is shipped instead.")
-    ] = False,
+    cards: Annotated[bool, Option("--cards", help="List the GPUs that --card knows instead.")] = False,
+    models: Annotated[bool, Option("--models", help="List the models whose config.json is shipped instead.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """List cases with their stacks and variants."""
@@ -41,7 +39,7 @@ def list_cases(
         print_json([{"id": case.id} | case.model_dump(mode="json") for case in find_cases(names or [])])
     else:
         rows = [_case_row(case) for case in find_cases(names or [])]
-        _print_table(["Case", "Model and card", "Stacks", "Variants"], rows)
+        print_table(["Case", "Model and card", "Stacks", "Variants"], rows)
 
 
 def check(names: CaseNames = None, as_json: JsonOption = False) -> None:
@@ -55,7 +53,7 @@ def check(names: CaseNames = None, as_json: JsonOption = False) -> None:
     if as_json:
         print_json(findings)
     if not all(finding["ok"] for finding in findings):
-        raise typer.Exit(ExitStatus.BAD_INPUT)
+        raise Exit(ExitStatus.BAD_INPUT)
 
 
 def _check_file(path: Path) -> dict[str, Any]:
@@ -91,7 +89,7 @@ def _list_cards(as_json: bool) -> None:
         print_json([card.model_dump(exclude={"count", "pinned_memory"}) for card in cards])
     else:
         rows = [[card.name, card.product, card.capability, format_size(card.memory)] for card in cards]
-        _print_table(["Card", "Product", "Capability", "Memory"], rows)
+        print_table(["Card", "Product", "Capability", "Memory"], rows)
 
 
 def _list_models(as_json: bool) -> None:
@@ -99,14 +97,24 @@ def _list_models(as_json: bool) -> None:
     if as_json:
         print_json([{"name": name, "model_type": model_type} for name, model_type in types.items()])
     else:
-        _print_table(["Model", "Type"], [list(row) for row in types.items()])
+        print_table(["Model", "Type"], [list(row) for row in types.items()])
 
 
-def _print_table(headings: list[str], rows: list[list[str]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        # The first column is what people copy into the next command.
-        table.add_column(heading, overflow="fold", no_wrap=heading == headings[0])
-    for row in rows:
-        table.add_row(*row)
-    out.print(table)
+def schema(
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write case.schema.json and case-reference.md to this folder.")
+    ] = None,
+) -> None:
+    """Print the JSON Schema of case files, for an editor's completion."""
+    text = json.dumps(case_schema(), indent=1) + "\n"
+    if out is None:
+        print(text, end="")
+        return
+    with writing_to(out, "--out"):
+        for name, sign in _SIGNS.items():
+            if os.path.lexists(out / name) and sign not in (out / name).read_bytes()[:1000]:
+                raise UserError(f"{out / name} exists and was not written by oombench; choose another --out")
+        out.mkdir(parents=True, exist_ok=True)
+        for name, content in (("case.schema.json", text), ("case-reference.md", reference_page())):
+            (out / name).write_text(content, encoding="utf-8")
+            say(f"Wrote {out / name}")

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from oombench.cli.console import JsonOption, say
 from oombench.errors import UserError
@@ -22,9 +22,9 @@ _PYTHON = "3.10"
 
 
 def import_report(
-    file: Annotated[str, typer.Argument(help="A report's file, or an issue's address; - is standard input.")] = "-",
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the draft to this new file.")] = None,
-    offline: Annotated[bool, typer.Option("--offline", help="Do not look up when versions were released.")] = False,
+    file: Annotated[str, Argument(help="A report's file, or an issue's address; - is standard input.")] = "-",
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the draft to this new file.")] = None,
+    offline: Annotated[bool, Option("--offline", help="Do not look up when versions were released.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Draft a case from a pasted report. Code in it is parsed, never run."""

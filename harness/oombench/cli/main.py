@@ -9,41 +9,32 @@ import logging
 import os
 import sys
 import traceback
+from functools import cache
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import oombench
 from oombench.errors import ExitStatus, UserError
 
-# Command name → (module in this package, function).
-COMMANDS: dict[str, tuple[str, str]] = {
-    "run": ("run", "run"),
-    "exec": ("run", "execute"),
-    "verify": ("verify", "verify"),
-    "bisect": ("bisect", "bisect"),
-    "sweep": ("sweep", "sweep"),
-    "fit": ("fit", "fit"),
-    "remedy": ("remedy", "remedy"),
-    "explain": ("explain", "explain"),
-    "list": ("catalogue", "list_cases"),
-    "check": ("catalogue", "check"),
-    "schema": ("schema", "schema"),
-    "import": ("intake", "import_report"),
-    "calibrate": ("calibrate", "calibrate"),
-    "accept": ("accept", "accept"),
-    "doctor": ("doctor", "doctor"),
-    "cache": ("cache", "cache"),
-    "lock": ("lock", "lock"),
-    "compare": ("compare", "compare"),
-    "report": ("report", "report"),
-    "shards": ("nightly", "shards"),
-    "gather": ("nightly", "gather"),
-    "issue-body": ("nightly", "issue_body"),
+# Each heading of `--help`, with its commands as module:function. Those under None are for the workflows, and hidden.
+_GROUPS = {
+    "Measure": {"run": "run:run", "exec": "run:execute"},
+    "Investigate": {name: f"analyses:{name}" for name in ("verify", "bisect", "sweep", "fit", "remedy", "explain")},
+    "Compare and publish": {name: f"results:{name}" for name in ("compare", "report", "accept")},
+    "Cases": {
+        "list": "catalogue:list_cases",
+        "check": "catalogue:check",
+        "schema": "catalogue:schema",
+        "import": "intake:import_report",
+        "lock": "maintenance:lock",
+    },
+    "This machine": {"doctor": "maintenance:doctor", "cache": "maintenance:cache", "calibrate": "analyses:calibrate"},
+    None: {"shards": "maintenance:shards", "gather": "results:gather", "issue-body": "results:issue_body"},
 }
-
-
+COMMANDS = {name: (group, place) for group, commands in _GROUPS.items() for name, place in commands.items()}
 _NEXT_STEPS = {
     **dict.fromkeys(
         (errno.ENOSPC, errno.EDQUOT, errno.EFBIG),
@@ -56,15 +47,34 @@ _NEXT_STEPS = {
 }
 
 
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> Any:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> Any:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    """typer would show a flag as `<bool>`, though it takes no value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
 def build_app(wanted: str) -> typer.Typer:
     """Only the wanted command is imported, so that quick ones and `--help` start at once."""
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_before_any_command)
-    for name, (module, function) in COMMANDS.items():
+    for name, (group, place) in COMMANDS.items():
+        module, function = place.split(":")
         if wanted == name:
-            app.command(name)(getattr(importlib.import_module(f"oombench.cli.{module}"), function))
+            app.command(name, cls=_Command)(getattr(importlib.import_module(f"oombench.cli.{module}"), function))
         elif wanted not in COMMANDS:
-            app.command(name, help=_docstring(module, function))(lambda: None)
+            app.command(name, help=_docstrings(module)[function], rich_help_panel=group, hidden=not group)(lambda: None)
     return app
 
 
@@ -92,11 +102,10 @@ def _before_any_command(
         logging.getLogger("oombench").setLevel(logging.DEBUG)
 
 
-def _docstring(module: str, function: str) -> str | None:
+@cache
+def _docstrings(module: str) -> dict[str, str | None]:
     source = ast.parse(Path(__file__).with_name(f"{module}.py").read_bytes())
-    return {node.name: ast.get_docstring(node) for node in source.body if isinstance(node, ast.FunctionDef)}.get(
-        function
-    )
+    return {node.name: ast.get_docstring(node) for node in source.body if isinstance(node, ast.FunctionDef)}
 
 
 def main() -> None:

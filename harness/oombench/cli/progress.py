@@ -4,15 +4,14 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, nullcontext
 
 import rich.progress
 from rich.table import Column
 
-from oombench.api import Harness
 from oombench.cell import Cell, Result
 from oombench.cli import console
+from oombench.harness import Harness
 from oombench.options import RunOptions
 from oombench.reports.labels import cell_label, outcome_label, peak_against_capacity, stop_label
 from oombench.runner.bench import Progress
@@ -22,17 +21,13 @@ _STEPS_LOGGED, _SECONDS_BETWEEN_STEPS = 3, 10
 
 
 class ConsoleProgress(Progress):
+    say, warn = staticmethod(console.say), staticmethod(console.warn)
+
     def __init__(self, lines: rich.progress.Progress, script_output: str | None) -> None:
         self._lines, self._script_output = lines, script_output
         self._running: dict[int, tuple[rich.progress.TaskID, str]] = {}
         self._lock = threading.Lock()
         self._logged_at = 0.0
-
-    def say(self, message: str) -> None:
-        console.say(message)
-
-    def warn(self, message: str) -> None:
-        console.warn(message)
 
     def update(self, cell: Cell, doing: str) -> None:
         name = " ".join([cell.name, *cell.changes])
@@ -42,21 +37,15 @@ class ConsoleProgress(Progress):
             self._running[id(cell)] = task, doing
         self._lines.update(task, description=line)
         # Both come and go at once where the cache has what is needed, and an install announces itself.
-        if (
-            self._lines.disable
-            and doing not in (before, "installing", "writing the checkpoint")
-            and self._is_due(doing)
-        ):
+        is_news = doing not in (before, "installing", "writing the checkpoint")
+        if self._lines.disable and is_news and self._is_due(doing):
             console.say(f"  {line}")
 
     def _is_due(self, doing: str) -> bool:
         """A log takes the first steps, and then one now and again."""
         step = doing.removeprefix("step ")
-        if (
-            step.isdecimal()
-            and int(step) > _STEPS_LOGGED
-            and time.monotonic() - self._logged_at < _SECONDS_BETWEEN_STEPS
-        ):
+        is_late = step.isdecimal() and int(step) > _STEPS_LOGGED
+        if is_late and time.monotonic() - self._logged_at < _SECONDS_BETWEEN_STEPS:
             return False
         self._logged_at = time.monotonic()
         return True
@@ -77,9 +66,7 @@ class ConsoleProgress(Progress):
 
 
 @contextmanager
-def open_harness(
-    options: RunOptions, script_output: str | None = None, baseline: Path | None = None
-) -> Iterator[Harness]:
+def open_harness(options: RunOptions, script_output: str | None = None) -> Iterator[Harness]:
     """`script_output` names the stream that gets a script's own standard output."""
     lines = rich.progress.Progress(
         rich.progress.SpinnerColumn(),
@@ -90,11 +77,5 @@ def open_harness(
         redirect_stdout=False,
         disable=not console.err.is_terminal or script_output is not None,
     )
-    with Harness(options, ConsoleProgress(lines, script_output), baseline) as harness:
-        if not lines.disable:
-            lines.start()
-        try:
-            yield harness
-        finally:
-            if not lines.disable:
-                lines.stop()
+    with Harness(options, ConsoleProgress(lines, script_output)) as harness, nullcontext() if lines.disable else lines:
+        yield harness

@@ -1,8 +1,7 @@
 """Writes docs/commands.md from the commands themselves: `python -m oombench.cli.reference > docs/commands.md`."""
 
 from collections import Counter
-from enum import Enum, EnumMeta
-from typing import Any, NamedTuple, get_args, get_type_hints
+from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 import typer.main
 
@@ -74,15 +73,15 @@ def _described(parameter: Any, hint: Any) -> Parameter:
     else:
         word = parameter.metavar or name.upper()
         written = (word if parameter.required else f"[{word}]") + "..." * (parameter.nargs == -1)
-    default = parameter.default.value if isinstance(parameter.default, Enum) else parameter.default
+    default = parameter.default
     if not parameter.required and default is not None and default is not False:
         notes.append(f"Default: `{default}`.")
     return Parameter(name, written, " ".join(notes))
 
 
 def _choices_of(hint: Any) -> str:
-    kinds = [kind for kind in (hint, *get_args(hint)) if isinstance(kind, EnumMeta)]
-    return "|".join(name for kind in kinds for name in kind.__members__)
+    literals = [kind for kind in (hint, *get_args(hint)) if get_origin(kind) is Literal]
+    return "|".join(choice for kind in literals for choice in get_args(kind))
 
 
 def _table(parameters: list[Parameter]) -> str:

@@ -1,105 +1,131 @@
-"""What the commands that read records share."""
+"""The commands that only read records: `compare`, `report`, `accept`, `gather` and `issue-body`."""
 
-from dataclasses import dataclass
+import gc
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
-from oombench.cli.console import warn
-from oombench.errors import UserError
-from oombench.options import RunOptions
-from oombench.records.identity import cell_key
-from oombench.records.record import Record
-from oombench.reports.missing import Missing, left_behind, missing_cells
-from oombench.reports.order import current_records
-from oombench.verdicts.baseline import (
-    Warn,
-    baseline_near,
-    is_baseline,
-    load_baseline,
-    read_results,
-    refuse_damage,
-    required_baseline,
-)
-from oombench.verdicts.gate import as_gate
-from oombench.verdicts.judging import Judgement, judge_stored
+from oombench.cli.console import BaselineOption, JsonOption, print_json, say, warn
+from oombench.errors import ExitStatus, UserError, writing_to
+from oombench.options import DeviceChoice, RunOptions
+from oombench.records.store import copy_record
+from oombench.reports.comparison import pairing_json, pairing_markdown
+from oombench.reports.labels import cell_label, headline
+from oombench.reports.publishing import extras_of, write_report
+from oombench.reports.results import current_records, judge_folder, missing_label
+from oombench.reports.summary import tracking_issue_body, write_summary
+from oombench.verdicts.baseline import DEFAULT_BASELINE, accept_records, load_baseline, refuse_damage, required_results
+from oombench.verdicts.judging import exit_status, judge_baseline
+from oombench.verdicts.pairing import pair_records
 
-DEFAULT_RESULTS = RunOptions.results
-
-ResultsArgument = Annotated[Path, typer.Argument(help="A folder of records, or one record.")]
-HistoryOption = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="A folder with earlier runs of the same cells.")
-]
-BaselineOption = Annotated[Path, typer.Option(metavar="DIR", help="The folder of accepted records.")]
-GateOption = Annotated[
+Results = Annotated[Path, Argument(help="A folder of records, or one record.")]
+History = Annotated[Path | None, Option(metavar="DIR", help="A folder with earlier runs of the same cells.")]
+Shards = Annotated[
     Path | None,
-    typer.Option(
-        metavar="DIR",
-        help="Compare with the accepted records in this folder, and fail if it lacks a cell. "
-        "If unset, with whatever the project's `reports` holds.",
-    ),
-]
-ShardsOption = Annotated[
-    Path | None,
-    typer.Option(
+    Option(
         metavar="FILE",
         help="The output of `oombench shards`. A cell that it planned and that has no record counts as broken.",
     ),
 ]
 
 
-def require_records(source: Path, on_damage: Warn = warn) -> dict[Path, Record]:
-    if not source.exists():
-        raise UserError(
-            f"{source} does not exist. Name a record or a folder of them, or make some with `oombench run`."
-        )
-    records = read_results(source, on_damage)
-    if not records:
-        raise UserError(f"{source} holds no records. Make some with `oombench run --results {source}`.")
-    return records
+def compare(
+    old: Annotated[Path, Argument(help="The earlier side: a record, a folder of records or a baseline.")],
+    new: Annotated[Path, Argument(help="The later side, in any of those forms.")],
+    as_json: JsonOption = False,
+    complete: Annotated[bool, Option("--complete", help="Fail unless NEW measures every cell of OLD.")] = False,
+    device: Annotated[
+        DeviceChoice, Option(help="Compare only the records of this device. `auto` takes both.")
+    ] = "auto",
+    shards: Annotated[
+        Path | None, Option(metavar="FILE", help="Take from OLD only the cases that `oombench shards` listed.")
+    ] = None,
+) -> None:
+    """Did memory get worse? Compare two records or two folders of records, and exit 1 if it did."""
+    sides = (current_records(required_results(side, refuse_damage).values()) for side in (old, new))
+    before, after = ([each for each in side if device in ("auto", each.device.kind)] for side in sides)
+    if shards:
+        from oombench.planning.shards import planned_cases  # here, since it would slow every report's start
 
-
-@dataclass(frozen=True)
-class Night:
-    judgements: list[Judgement]
-    """Of the newest record of each cell."""
-    runs: list[Record]
-    """Every run up to those."""
-    missing: list[Missing]
-    baseline: Path | None
-
-
-def read_night(results: Path, history: Path | None, baseline: Path | None, shards: Path | None, is_gate: bool) -> Night:
-    on_damage = refuse_damage if is_gate else warn
-    lost: list[Record] = []
-    if shards:  # every one of them may be lost
-        from oombench.planning.shards import stand_ins_for_lost_cells  # here, since it would slow every report's start
-
-        runs = list(read_results(results, warn).values()) if results.exists() else []
-        lost = stand_ins_for_lost_cells(shards, runs)
+        planned = planned_cases(shards)
+        before = [record for record in before if record.case in planned]
+    pairing = pair_records(before, after, complete)
+    if as_json:
+        print_json(pairing_json(pairing))
     else:
-        runs = list(require_records(results, on_damage).values())
-    current, runs = _with_history([*runs, *lost], history)
-    folder = baseline or baseline_near(results)
-    accepted = required_baseline(baseline) if baseline else load_baseline(folder, refuse_damage) if folder else []
-    if is_gate and not folder:
-        warn(f"There is no baseline beside {results}, so a rise cannot be seen. Name one with --baseline.")
-    judgements = judge_stored(current, runs, accepted)
-    missing = missing_cells(judgements, lost, accepted)
-    if not is_baseline(results):  # which is accepted piece by piece
-        missing += left_behind(judgements, lost)
-    return Night(as_gate(judgements, accepted, bool(baseline)) if is_gate else judgements, runs, missing, folder)
+        print(pairing_markdown(pairing), end="")
+    raise Exit(pairing.exit_status)
 
 
-def _with_history(runs: list[Record], history: Path | None) -> tuple[list[Record], list[Record]]:
-    current = current_records(runs)
-    if history is None:
-        return current, runs
-    newest = {cell_key(record): record.time.timestamp() for record in current}
-    seen = {(cell_key(record), record.time) for record in runs}
-    for record in require_records(history).values():
-        key = cell_key(record)
-        if record.time.timestamp() < newest.get(key, 0) and (key, record.time) not in seen:
-            runs.append(record)
-    return current, runs
+def report(
+    results: Results = RunOptions.results,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")] = Path("site"),
+    baseline: BaselineOption = None,
+    history: History = None,
+    check: Annotated[
+        bool, Option("--check", help="Exit 1 if a cell got worse, and 3 if one could not be checked.")
+    ] = False,
+    shards: Shards = None,
+    studies: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="DIR",
+            help="A folder that `sweep --out` or `remedy --out` wrote, to show on the site. "
+            "Those inside the results and the baseline are always shown.",
+        ),
+    ] = None,
+) -> None:
+    """Write a static site from records, with Markdown, JUnit XML, CSV and benchmark JSON beside it."""
+    for folder in studies or []:
+        if not folder.is_dir():
+            raise UserError(f"{folder} is not a folder. Give --studies one that `sweep --out` or `remedy --out` wrote.")
+    # Records hold no cycles and live until the process ends; scanning thousands of them again and again is wasted.
+    gc.disable()
+    found = judge_folder(results, history, baseline, shards, check, warn)
+    gc.freeze()
+    index = write_report(found.judgements, found.runs, out, extras_of(found, results, studies or [], warn))
+    say(" ".join(filter(None, [headline(found.judgements), missing_label(found.missing), f"Open {index}"])))
+    if check:
+        raise Exit(exit_status(found.judgements))
+
+
+def accept(
+    results: Results = RunOptions.results,
+    baseline: Annotated[Path, Option(metavar="DIR", help="The folder of accepted records.")] = DEFAULT_BASELINE,
+) -> None:
+    """Copy the newest record of each cell into the baseline, which later runs are compared with."""
+    records = required_results(results, warn)
+    with writing_to(baseline, "--baseline"):
+        copied, refused = accept_records(records, baseline, warn)
+        accepted = current_records(load_baseline(baseline, warn))
+        write_summary(baseline, judge_baseline(accepted), warn)
+    for record in copied:
+        say(f"Accepted {cell_label(record)}")
+    for record in refused:
+        warn(f"Refused {cell_label(record)}: its newest run ended in {record.outcome}. Rerun it and accept again.")
+    say(f"Cells in {baseline}: {len(accepted)}, of which new or replaced: {len(copied)}.")
+    raise Exit(ExitStatus.of(broken=refused))
+
+
+def gather(
+    sources: Annotated[list[Path], Argument(help="Folders of records, such as those of shards.")],
+    into: Annotated[Path, Option(metavar="DIR", help="The folder to add them to.")] = RunOptions.results,
+) -> None:
+    """Copy the records of several folders into one, unchanged. Nothing is replaced or removed."""
+    records = {path: record for source in sources for path, record in required_results(source, warn).items()}
+    with writing_to(into, "--into"):
+        added = sum(copy_record(path, record, into) for path, record in records.items())
+    say(f"Records added to {into}: {added}. Already there: {len(records) - added}.")
+
+
+def issue_body(
+    results: Results = RunOptions.results,
+    baseline: BaselineOption = None,
+    history: History = None,
+    link: Annotated[list[str] | None, Option(metavar="URL", help="A link to put at the end of the text.")] = None,
+    shards: Shards = None,
+) -> None:
+    """Print the Markdown for a tracking issue, or nothing if no cell got worse or broke."""
+    found = judge_folder(results, history, baseline, shards, is_gate=True, warn=warn)
+    print(tracking_issue_body(found.judgements, link or []), end="")

@@ -79,6 +79,19 @@ class SourceOnly:
 
 
 @dataclass(frozen=True)
+class Patcher:
+    """How to change a job whose model a library loads and patches its own way."""
+
+    name: str
+    chooses: tuple[str, ...]
+    """The parts of the model that it picks itself."""
+    lora_callee: str
+    in_4_bits: Mapping[str, object]
+    offloading: tuple[str, object, object]
+    """Its argument for moving activations to the host, with the values for on, its default, and for off."""
+
+
+@dataclass(frozen=True)
 class Library:
     package: str
     imports: tuple[str, ...] = ()
@@ -95,6 +108,7 @@ class Library:
     framework: Framework | None = None
     is_loader: bool = False
     """A case may name it as its `loader`."""
+    patcher: Patcher | None = None
 
     variables: Mapping[str, str] = field(default_factory=dict)
     """What every probe is started with. `{scratch}` stands for its scratch folder."""

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from oombench.libraries.library import Library
+from oombench.libraries.library import Library, Patcher
 
 LIBRARIES = (
     Library(
@@ -16,6 +16,13 @@ LIBRARIES = (
             "UNSLOTH_COMPILE_LOCATION": "{scratch}/unsloth_compiled_cache",
         },
         memory_variables=("UNSLOTH_COMPILE_DISABLE", "UNSLOTH_RETURN_LOGITS", "UNSLOTH_VLLM_STANDBY"),
+        patcher=Patcher(
+            "unsloth",
+            chooses=("loss", "attention"),
+            lora_callee="get_peft_model",
+            in_4_bits={"load.load_in_4bit": True},
+            offloading=("use_gradient_checkpointing", "unsloth", True),
+        ),
         companions=("unsloth-zoo",),
         companions_lag=timedelta(hours=1),
         decides_memory=True,

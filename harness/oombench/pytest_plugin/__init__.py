@@ -17,24 +17,11 @@ if TYPE_CHECKING:
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("oombench_cases", "Glob patterns of the case files to collect.", "args", ["oom_*.yaml", "oom_*.yml"])
     option = parser.getgroup("oombench", "GPU memory tests").addoption
-    option(
-        "--oombench-stack",
-        action="append",
-        metavar="S",
-        help="A stack that the case names, a date, latest, current, or a Python's path. Repeatable.",
-    )
-    option(
-        "--oombench-with",
-        action="append",
-        metavar="SPEC",
-        help="A requirement, git URL or local checkout to lay over the stack. Repeatable.",
-    )
-    option(
-        "--oombench-device",
-        choices=("auto", "gpu", "virtual"),
-        default="auto",
-        help="auto takes a real GPU where one will do.",
-    )
+    stack = "A stack that the case names, a date, latest, current, or a Python's path."
+    overlay = "A requirement, git URL or local checkout to lay over the stack."
+    option("--oombench-stack", action="append", metavar="S", help=f"{stack} Repeatable.")
+    option("--oombench-with", action="append", metavar="SPEC", help=f"{overlay} Repeatable.")
+    option("--oombench-device", choices=("auto", "gpu", "virtual"), default="auto", help="auto prefers a real GPU.")
     option("--oombench-results", metavar="DIR", help="Where records go and are reused from. Default: pytest's cache.")
     option("--oombench-baseline", metavar="DIR", help="Also fail a cell that got worse than its accepted record here.")
     option("--oombench-fresh", action="store_true", help="Reuse no record.")
@@ -47,7 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix not in (".yaml", ".yml") or not _is_case(file_path, parent):
         return None
-    from oombench.pytest_plugin.collection import CaseFile
+    from oombench.pytest_plugin.cells import CaseFile
 
     return CaseFile.from_parent(parent, path=file_path)
 

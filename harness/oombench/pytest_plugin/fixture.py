@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, TypedDict
 
 import pytest
 
+from oombench.api import find_targets
 from oombench.catalogue.case import Case
 from oombench.catalogue.changes import as_changes
-from oombench.catalogue.loading import find_cases
-from oombench.catalogue.scripts import command_case, is_script, script_case
+from oombench.catalogue.scripts import is_script
 from oombench.cell import Cell
 from oombench.errors import UserError
 from oombench.planning.plan import plan_cell
-from oombench.pytest_plugin.running import fail, require_work, runner_of
+from oombench.pytest_plugin.cells import fail, require_work, runner_of
 from oombench.records.record import Record
 from oombench.sizes import format_size, parse_size
 from oombench.verdicts.judging import Judgement
@@ -84,19 +84,20 @@ class MemoryChecks:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         return self._runner.measure(cell, self._test)
 
-    def _case(self, target: Target, choice: CellChoice) -> Case:
+    def _case(self, target: Target, choice: CellChoice) -> tuple[Case, str | None]:
+        """Also the card, where that is a change to the case."""
+        args, card = choice.get("args", ()), choice.get("card")
         if not isinstance(target, str | Path):
-            return command_case([*map(str, target), *choice.get("args", ())], choice.get("card"))
+            cases, card = find_targets([*map(str, target), *args], card, is_command=True)
+            return cases[0], card
         paths = [folder / target for folder in (self._test.path.parent, self._test.config.rootpath)]
         name = str(next(filter(Path.is_file, paths), target))
-        if is_script(name):
-            return script_case(name, choice.get("args", ()), choice.get("card"))
-        if "args" in choice:
+        if "args" in choice and not is_script(name):
             raise UserError(f"{target} is a case, and `args` are a script's. Change a case with `set=`.")
-        cases = find_cases([name])
+        cases, card = find_targets([name, *args], card)
         if len(cases) != 1:
             raise UserError(f"{target} holds {len(cases)} cases. Name one of them.")
-        return cases[0]
+        return cases[0], card
 
     def _cell(self, target: Target, choice: CellChoice) -> Cell:
         known = CellChoice.__annotations__
@@ -106,9 +107,8 @@ class MemoryChecks:
         stacks = [choice["stack"]] if "stack" in choice else options.stacks or ["current"]
         if len(stacks) > 1:
             raise UserError("The fixture runs one cell. Give --oombench-stack once, or pass it `stack=`.")
-        case = self._case(target, choice)
-        settings = {**({"card": choice["card"]} if "card" in choice and case.path else {}), **choice.get("set", {})}
-        changes = as_changes(settings)
+        case, card = self._case(target, choice)
+        changes = as_changes({**({"card": card} if card else {}), **choice.get("set", {})})
         overlays = choice.get("overlays", ())
         overlays = (*options.overlays, *([overlays] if isinstance(overlays, str) else overlays))
         return plan_cell(case, choice.get("variant"), stacks[0], replace(options, changes=changes, overlays=overlays))

@@ -143,8 +143,7 @@ def why_not_comparable(old: Record, new: Record, across_devices: bool = False) -
 def _is_edited_program(old: Record, new: Record) -> bool:
     """Only its text differs, and perhaps where it lies. That text is what its owner wants gated."""
     before, after = ({**record.settings, "script": None, "workdir": None} for record in (old, new))
-    are_programs = all(record.settings.keys() & {"script", "command"} for record in (old, new))
-    return are_programs and old.settings_digest != new.settings_digest and (old.case, before) == (new.case, after)
+    return old.is_program and old.settings_digest != new.settings_digest and (old.case, before) == (new.case, after)
 
 
 def comparison_doubt(old: Record, new: Record) -> str | None:

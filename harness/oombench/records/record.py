@@ -66,6 +66,11 @@ class DeviceFacts(Part):
     used_capability: str | None = None
     driver: str | None = None
 
+    @property
+    def room_bytes(self) -> int:
+        """What torch's allocator can have."""
+        return self.memory_bytes - self.overhead_bytes
+
 
 class CardPeak(Part):
     card: int
@@ -270,6 +275,11 @@ class Record(Part):
         """It fits as far as it ran, which was not to its end. 0.1.0 stopped every script that trained."""
         is_cut = not self.coverage.whole if self.coverage else bool(self.settings.get("script") and self.work.steps)
         return self.outcome == "fits" and is_cut
+
+    @property
+    def is_program(self) -> bool:
+        """It ran somebody's own script or command, and no recipe."""
+        return bool(self.settings.keys() & {"script", "command"})
 
     def argument(self, key: str) -> Any:
         """The value that a library last got for a dotted key; None if none was seen."""

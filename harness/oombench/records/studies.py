@@ -134,3 +134,6 @@ class RemedyStudy(Study):
     """Those that fit, best first; then those that do not."""
     not_run: dict[str, str] = Field(default_factory=dict)
     """A change's name, and why it was ruled out."""
+
+
+AnyStudy = SweepStudy | RemedyStudy

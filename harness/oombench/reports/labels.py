@@ -1,12 +1,12 @@
 """The words that every report uses for a record. All of it is plain text; each format escapes it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from oombench.libraries import KNOWN
 from oombench.records.identity import EDITED
-from oombench.records.record import Failure, Record
+from oombench.records.record import DeviceFacts, Failure, Record
 from oombench.records.studies import Run, Study
 from oombench.sizes import format_size
 from oombench.verdicts.comparison import Comparison, PackageChange, Verdict
@@ -16,6 +16,7 @@ _LONGEST_MESSAGE = 400
 _MOST_PACKAGES = 12
 
 NO_FIGURE = "–"
+CELL_COLUMNS = ("Case", "Stack", "Device", "Outcome", "Peak allocated", "Verdict")
 VIRTUAL_NOTE = (
     "Virtual figures come from running the libraries with no GPU; only those marked GPU come from a real card."
 )
@@ -26,9 +27,12 @@ def case_label(record: Record | Study) -> str:
     return " ".join([name, *record.changes])
 
 
+def card_label(device: DeviceFacts) -> str:
+    return f"{device.count} × {device.card}" if device.count > 1 else device.card
+
+
 def device_label(record: Record | Run) -> str:
-    device = record.device
-    card = f"{device.count} × {device.card}" if device.count > 1 else device.card
+    device, card = record.device, card_label(record.device)
     if device.kind == "virtual":
         return f"virtual {card}"
     return f"GPU {device.used} as {card}" if device.used else f"GPU as {card}"
@@ -57,6 +61,22 @@ def peak_label(record: Record | Run) -> str:
         return NO_FIGURE
     is_whole = record.outcome == "fits" and not record.fits_so_far
     return f"{'' if is_whole else '≥ '}{format_size(record.peak_allocated_bytes)}"
+
+
+def result_label(record: Record) -> str:
+    outcome = outcome_label(record)
+    return outcome if record.peak_allocated_bytes is None else f"{outcome}, {peak_label(record)}"
+
+
+def cell_row(judgement: Judgement) -> list[str]:
+    """Under the headings `CELL_COLUMNS`."""
+    record = judgement.record
+    cell = case_label(record), record.stack.label, device_label(record)
+    return [*cell, outcome_label(record), peak_against_capacity(record), judgement.text]
+
+
+def caveats_of(records: Iterable[Record | Run]) -> list[str]:
+    return list(dict.fromkeys(caveat for record in records for caveat in record.caveats))
 
 
 def peak_against_capacity(record: Record | Run) -> str:
@@ -106,21 +126,31 @@ def peak_place_label(record: Record) -> str:
     return " ".join(filter(None, parts))
 
 
+def details_of(judgement: Judgement) -> list[str]:
+    """The peaks and packages that moved, and why the run stopped."""
+    lines = [
+        line for comparison in judgement.comparisons if comparison.is_change for line in comparison_lines(comparison)
+    ]
+    if stop := stop_label(judgement.record):
+        lines.append(f"{outcome_label(judgement.record)}: {stop}")
+    return list(dict.fromkeys(lines))
+
+
 def comparison_lines(comparison: Comparison) -> list[str]:
     peaks = f"Peak allocated: {peak_label(comparison.old)} → {peak_label(comparison.new)}"
     lines = [", ".join(filter(None, [peaks, comparison.change_text]))]
     if comparison.verdict is Verdict.NEW_LEAK:
         lines.append(leak_label(comparison))
     if packages := comparison.packages:
-        lines.append(f"Packages: {_packages_label(packages)}")
-    if comparison.doubt and (comparison.is_worse or comparison.is_better):
+        lines.append(f"Packages: {packages_label(packages)}")
+    if comparison.doubt and comparison.is_change:
         lines.append(doubt_label(comparison))
     return lines
 
 
-def _packages_label(packages: Sequence[PackageChange]) -> str:
+def packages_label(packages: Sequence[PackageChange], most: float = _MOST_PACKAGES) -> str:
     """Stacks that are months apart differ in nearly everything, which would bury the few that matter."""
-    named = [each for each in packages if each.name in KNOWN] if len(packages) > _MOST_PACKAGES else []
+    named = [each for each in packages if each.name in KNOWN] if len(packages) > most else []
     rest = f", and {counted(len(packages) - len(named), 'other')}" if 0 < len(named) < len(packages) else ""
     return ", ".join(package.text for package in named or packages) + rest
 
@@ -153,7 +183,7 @@ def headline(judgements: Sequence[Judgement]) -> str:
     news = [f"{count} {what}" for count, what in counts if count]
     if not (counts[0][0] or counts[2][0]):
         news.insert(0, "nothing got worse")
-    return f"{len(judgements)} {'cell' if len(judgements) == 1 else 'cells'}: {', '.join(news)}."
+    return f"{counted(len(judgements), 'cell')}: {', '.join(news)}."
 
 
 def error_label(error: float | None) -> str:

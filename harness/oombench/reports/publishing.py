@@ -9,16 +9,18 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from oombench.errors import UserError
+from oombench.errors import UserError, writing_to
 from oombench.records.record import Record
-from oombench.reports.benchmark_action import benchmark_action_json
-from oombench.reports.junit import junit_xml
-from oombench.reports.markdown import summary_markdown
+from oombench.records.store import Warn, read_records, read_studies
+from oombench.reports.exports import benchmark_action_json, cells_csv, junit_xml
+from oombench.reports.labels import case_label
+from oombench.reports.results import Results
+from oombench.reports.site.cases import page_name
 from oombench.reports.site.pages import GENERATOR_TAG, INDEX, NO_EXTRAS, Extras, site_files
-from oombench.reports.site.views import page_name
-from oombench.reports.spreadsheet import cells_csv
-from oombench.reports.summary_file import is_summary
+from oombench.reports.summary import is_summary, summary_markdown
 from oombench.storage import write_atomically
+from oombench.verdicts.baseline import CALIBRATION_FOLDER
+from oombench.verdicts.calibration import Pair, newest_on
 from oombench.verdicts.judging import Judgement
 
 _WRITTEN = ".oombench-report"
@@ -36,7 +38,7 @@ def write_report(
     texts = site_files(judgements, history, extras) | {"summary.md": summary_markdown(judgements, extras.missing)}
     texts |= {name: export(judgements) for name, export in _EXPORTS.items()}
     files = {name: text.encode(errors="replace") for name, text in texts.items()}
-    try:
+    with writing_to(out, "--out"):
         written = _earlier_files(out, list(files))
         for name, content in files.items():
             written[name] = [*written.get(name, []), zlib.crc32(content)]
@@ -47,9 +49,20 @@ def write_report(
         for name in written.keys() - files.keys():
             _remove_if_unchanged(out, name, written[name])
         write_atomically(out / _WRITTEN, json.dumps({name: written[name][-1:] for name in files}))
-    except OSError as error:
-        raise UserError(f"Cannot write to {out}: {error.strerror}. Name another folder with --out.") from error
     return out / INDEX
+
+
+def extras_of(found: Results, results: Path, studies: Sequence[Path], warn: Warn) -> Extras:
+    """The calibration is that of the first folder in which a cell ran on both devices."""
+    folders = [results, *filter(None, [found.baseline])]
+    searched = dict.fromkeys(folder.resolve() for folder in (*folders, *studies))
+    pairs: list[Pair] = []
+    for folder in (folder / CALIBRATION_FOLDER for folder in folders):
+        records = read_records(folder, warn).values() if folder.is_dir() and not pairs else []
+        on_gpu, virtual = newest_on("gpu", records), newest_on("virtual", records)
+        pairs += [Pair(case_label(record), record, virtual[cell]) for cell, record in on_gpu.items() if cell in virtual]
+    kept = [study for folder in searched for study in read_studies(folder, warn)]
+    return Extras(found.missing, kept, sorted(pairs, key=lambda pair: pair.name))
 
 
 def _earlier_files(out: Path, names: list[str]) -> Checksums:

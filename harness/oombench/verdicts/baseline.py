@@ -1,28 +1,17 @@
 """The accepted records, which later runs are judged against."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
 from oombench.errors import UserError
 from oombench.records.identity import CellKey, cell_key, newest_by_cell
 from oombench.records.record import BROKEN, MEASURED, Record
-from oombench.records.store import case_folder, read_records
+from oombench.records.store import Warn, case_folder, read_records
 from oombench.storage import write_atomically
 
 DEFAULT_BASELINE = Path("reports")
 RECORDS_FOLDER = "records"
 CALIBRATION_FOLDER = "calibration"
-
-Warn = Callable[[str], None]
-
-
-@dataclass(frozen=True)
-class Acceptance:
-    copied: list[Record]
-    refused: list[Record]
-    """Cells whose newest run broke. The baseline keeps what it had for them."""
 
 
 def refuse_damage(warning: str) -> NoReturn:
@@ -78,8 +67,21 @@ def read_results(source: Path, warn: Warn) -> dict[Path, Record]:
     return read_records(source, warn)
 
 
-def accept_records(results: dict[Path, Record], baseline: Path, warn: Warn) -> Acceptance:
-    """Make each cell's newest result its baseline. Files are copied as they are, never rewritten."""
+def required_results(source: Path, warn: Warn) -> dict[Path, Record]:
+    if not source.exists():
+        raise UserError(
+            f"{source} does not exist. Name a record or a folder of them, or make some with `oombench run`."
+        )
+    if records := read_results(source, warn):
+        return records
+    raise UserError(f"{source} holds no records. Make some with `oombench run --results {source}`.")
+
+
+def accept_records(results: dict[Path, Record], baseline: Path, warn: Warn) -> tuple[list[Record], list[Record]]:
+    """Make each cell's newest result its baseline. Files are copied as they are, never rewritten.
+
+    Gives those copied, and those refused because they broke. For these the baseline keeps what it had.
+    """
     folder = baseline / RECORDS_FOLDER
     held: dict[CellKey, list[Path]] = {}
     for path, record in (read_records(folder, warn) if folder.is_dir() else {}).items():
@@ -92,7 +94,7 @@ def accept_records(results: dict[Path, Record], baseline: Path, warn: Warn) -> A
         source = paths[id(record)]
         if record.outcome in MEASURED and _replace(source, case_folder(folder, record.case), held.get(key, [])):
             copied.append(record)
-    return Acceptance(copied, [record for record in newest.values() if record.outcome in BROKEN])
+    return copied, [record for record in newest.values() if record.outcome in BROKEN]
 
 
 def _replace(source: Path, folder: Path, superseded: list[Path]) -> bool:

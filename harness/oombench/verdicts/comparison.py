@@ -68,6 +68,10 @@ class Comparison:
         return self.verdict in (Verdict.FIXED, Verdict.SHRANK, Verdict.LEAK_ENDED)
 
     @property
+    def is_change(self) -> bool:
+        return self.is_worse or self.is_better
+
+    @property
     def doubt(self) -> str | None:
         """What else than the packages may have moved the figures."""
         return comparison_doubt(self.old, self.new)
@@ -86,10 +90,18 @@ class Comparison:
     def change_text(self) -> str:
         if self.change_bytes is None:
             return ""
-        size = f"{'+' if self.change_bytes > 0 else ''}{format_size(self.change_bytes)}"
+        size = signed_size(self.change_bytes)
         if "oom" in (self.old.outcome, self.new.outcome):
-            return f"at least {format_size(abs(self.change_bytes))} {'more' if self.change_bytes > 0 else 'less'}"
+            return f"at least {size_difference(self.change_bytes)}"
         return size if self.change_fraction is None else f"{size} ({self.change_fraction:+.1%})"
+
+
+def signed_size(size: int) -> str:
+    return f"{'+' if size > 0 else ''}{format_size(size)}"
+
+
+def size_difference(size: int) -> str:
+    return f"{format_size(abs(size))} {'more' if size > 0 else 'less'}"
 
 
 def compare(old: Record, new: Record) -> Comparison:

@@ -1,7 +1,8 @@
 """Everything that is known about a record, joined into one judgement and one exit status."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 
 from oombench.errors import ExitStatus
 from oombench.records.identity import CellKey, References, cell_key, newest_by_cell
@@ -11,6 +12,16 @@ from oombench.verdicts.comparison import Comparison, Verdict, compare
 from oombench.verdicts.expectation import Standing, fails_expectation, standing_of
 from oombench.verdicts.series import Point, Series, find_series
 from oombench.verdicts.work import shortfall
+
+
+class Tone(Enum):
+    """What about a cell is worth a maintainer's attention, worst first."""
+
+    WORSE = "Worse"
+    BROKEN = "Broken"
+    LEAK = "Leak"
+    BETTER = "Better"
+    KNOWN = "Known"
 
 
 @dataclass(frozen=True)
@@ -67,6 +78,12 @@ class Judgement:
         """Only a new one: a fall that the baseline or the last run already had is no news."""
         is_first_fix = self.standing is Standing.FIXED and not (self.is_baseline or self.against_baseline)
         return not self.unchecked and (is_first_fix or any(comparison.is_better for comparison, _ in self._news()))
+
+    @property
+    def tone(self) -> Tone | None:
+        moved = any(each.is_change for each in self.comparisons)
+        applies = self.is_regression, self.is_broken, self.record.leak_bytes_per_step, self.is_improvement, moved
+        return next((tone for tone, is_so in zip(Tone, applies, strict=True) if is_so), None)
 
     @property
     def text(self) -> str:
@@ -157,14 +174,13 @@ def judge_baseline(baseline: Sequence[Record]) -> list[Judgement]:
     return judge_stored(baseline, [], baseline)
 
 
-def exit_status(judgements: Iterable[Judgement]) -> ExitStatus:
-    status = ExitStatus.OK
-    for judgement in judgements:
-        if judgement.is_regression:
-            return ExitStatus.REGRESSION
-        if judgement.is_broken:
-            status = ExitStatus.BROKEN
-    return status
+def what_changed(judgements: Sequence[Judgement]) -> list[tuple[Tone, Judgement]]:
+    toned = [(tone, judgement) for judgement in judgements if (tone := judgement.tone)]
+    return sorted(toned, key=lambda each: list(Tone).index(each[0]))
+
+
+def exit_status(judgements: Sequence[Judgement]) -> ExitStatus:
+    return ExitStatus.of(any(each.is_regression for each in judgements), any(each.is_broken for each in judgements))
 
 
 def _older_stacks(records: Sequence[Record]) -> dict[CellKey, list[Record]]:
@@ -221,8 +237,40 @@ def _succession(since: str, earlier: Record, later: Record, accepted: References
 
 def _is_in_baseline(change: Comparison, accepted: References) -> bool:
     old, new = accepted.of(change.old), accepted.of(change.new)
-    if not (change.is_worse or change.is_better or change.did_less) or old is None or new is None:
+    if not (change.is_change or change.did_less) or old is None or new is None:
         return False
     held = compare(old, new)
     is_alike = (held.is_worse, held.is_better, held.did_less) == (change.is_worse, change.is_better, change.did_less)
     return is_alike and compare(new, change.new).verdict is not Verdict.NOT_COMPARABLE
+
+
+def as_gate(judgements: Sequence[Judgement], baseline: Sequence[Record], is_required: bool = True) -> list[Judgement]:
+    """A gate never passes on nothing: a cell that it could not check counts as broken.
+
+    Unless the baseline `is_required`, a cell that it lacks passes if it did its work, or ran out as expected.
+    """
+    if all(judgement.record.outcome == "unsupported" for judgement in judgements):
+        return [replace(judgement, unchecked="every cell is unsupported") for judgement in judgements]
+    return held_to(baseline, judgements, is_required)
+
+
+def held_to(baseline: Sequence[Record], judgements: Sequence[Judgement], is_required: bool = True) -> list[Judgement]:
+    accepted = References(record for record in baseline if record.outcome in MEASURED)
+    return [
+        replace(each, unchecked=each.unchecked or _why_unchecked(each.record, accepted.of(each.record), is_required))
+        for each in judgements
+    ]
+
+
+def _why_unchecked(record: Record, accepted: Record | None, is_required: bool) -> str | None:
+    if record.outcome in BROKEN or (record.outcome == "unsupported" and accepted is None):
+        return None
+    if accepted and not (reason := compare(accepted, record).reason):
+        return None
+    if is_required and accepted:
+        return f"it cannot be compared with the baseline: {reason}"
+    if is_required:
+        return "the baseline has no figures for this cell"
+    if record.outcome == "oom" and record.expect is None:
+        return "it ran out of memory, which neither its case nor a baseline accepts"
+    return shortfall(record)

@@ -30,11 +30,10 @@ class Pairing:
 
     @property
     def exit_status(self) -> ExitStatus:
-        if any(comparison.is_worse for comparison in self.comparisons):
-            return ExitStatus.REGRESSION
         newer = [*(comparison.new for comparison in self.comparisons), *self.only_new]
         has_gaps = self.is_empty or self.unchecked or (self.complete and self.only_old)
-        return ExitStatus.BROKEN if has_gaps or any(record.outcome in BROKEN for record in newer) else ExitStatus.OK
+        is_broken = has_gaps or any(record.outcome in BROKEN for record in newer)
+        return ExitStatus.of(any(comparison.is_worse for comparison in self.comparisons), is_broken)
 
 
 def pair_records(old: Sequence[Record], new: Sequence[Record], complete: bool = False) -> Pairing:

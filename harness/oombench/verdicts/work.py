@@ -41,7 +41,7 @@ def less_progress(old: Record, new: Record) -> str | None:
         return "it was cut short" if _may_have_stopped_before(old, new) else None
     if old.outcome == "oom":
         return _short_of_the_oom(old, new)
-    skipped = [name for name in _ACTIVITIES if _is_program(new) and _did(old, name) and not _did(new, name)]
+    skipped = [name for name in _ACTIVITIES if new.is_program and _did(old, name) and not _did(new, name)]
     return _steps_missing(new, old.work.steps) or (f"it did not {skipped[0]}" if skipped else None)
 
 
@@ -56,15 +56,11 @@ def _steps_missing(record: Record, wanted: int) -> str | None:
 def _steps_asked(record: Record) -> int:
     """A recipe that ran to its end was held to its settings by the probe."""
     steps = (record.settings.get("training") or record.settings.get("framework") or {}).get("max_steps")
-    return steps if isinstance(steps, int) and steps > 0 and (_is_program(record) or record.fits_so_far) else 0
+    return steps if isinstance(steps, int) and steps > 0 and (record.is_program or record.fits_so_far) else 0
 
 
 def _steps_planned(record: Record) -> int:
     return (record.coverage and record.coverage.steps_planned) or 0
-
-
-def _is_program(record: Record) -> bool:
-    return bool(record.settings.keys() & {"script", "command"})
 
 
 def _did(record: Record, phase: str) -> bool:
@@ -86,7 +82,7 @@ def _short_of_the_oom(old: Record, new: Record) -> str | None:
         if not new.work.steps:
             return "it made no step, and the program catches errors, so it may have crashed"
         return _steps_missing(new, max(old.work.steps, old.oom.step or 0, _steps_planned(new)))
-    if old.work.batches and _is_program(new) and not new.work.steps and old.oom and old.oom.step:
+    if old.work.batches and new.is_program and not new.work.steps and old.oom and old.oom.step:
         return "it made no step"
     return _steps_missing(new, max(old.work.steps, _steps_planned(new)))
 
@@ -102,7 +98,7 @@ def _smaller_batches(old: Record, new: Record) -> str | None:
     if (after := _samples_a_step(new)) < (before := _samples_a_step(old)) and after:
         return f"its steps had {after} samples in place of {before}"
     # The probe checks that a recipe's tokens all reach the model. The rest is padding and images, a library's to save.
-    return _fewer_tokens(old, new) if _is_program(new) and not old.work.settled_batch_size else None
+    return _fewer_tokens(old, new) if new.is_program and not old.work.settled_batch_size else None
 
 
 def _samples_a_step(record: Record) -> int:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oombench.records.identity import measurement_differences
-from oombench.records.record import MEASURED, Allocation, Breakdown, Record
-from oombench.reports import labels
+from oombench.records.record import Allocation, Breakdown, Record
 from oombench.verdicts.comparison import differing_packages
 
 _LINE_NUMBER = re.compile(r":\d+(?= in )")
@@ -36,7 +35,15 @@ class Explanation:
     @property
     def differences(self) -> list[str]:
         """What sets the rerun apart from the record, other than tracing."""
-        return list(_differences(self.asked, self.traced))
+        packages = ", ".join(change.text for change in differing_packages(self.asked.stack, self.traced.stack))
+        words = {
+            "settings": "the settings, the model's shape or the script",
+            "packages": f"the packages ({packages})" if packages else "the stack's Python or files",
+            "device": "the device",
+            "hub_kernels": "transformers' Hub kernels",
+            "probe": "oombench's probe",
+        }
+        return [words.get(name, name) for name in measurement_differences(self.asked, self.traced)]
 
     @property
     def tracing_moved_the_peak(self) -> bool:
@@ -63,11 +70,8 @@ class LineChange:
     def change_bytes(self) -> int:
         return self.new_bytes - self.old_bytes
 
-
-def why_unexplainable(record: Record) -> str | None:
-    if record.outcome in MEASURED:
-        return None
-    return f"its outcome is {record.outcome} ({labels.stop_label(record)})"
+    def as_json(self) -> dict[str, object]:
+        return vars(self) | {"change_bytes": self.change_bytes}
 
 
 def tensor_bytes(breakdown: Breakdown) -> int:
@@ -120,15 +124,3 @@ def _by_source(lines: Sequence[Allocation]) -> dict[str, list[Allocation]]:
 
 def _total(lines: Sequence[Allocation]) -> int:
     return sum(line.bytes for line in lines)
-
-
-def _differences(asked: Record, traced: Record) -> list[str]:
-    packages = ", ".join(change.text for change in differing_packages(asked.stack, traced.stack))
-    words = {
-        "settings": "the settings, the model's shape or the script",
-        "packages": f"the packages ({packages})" if packages else "the stack's Python or files",
-        "device": "the device",
-        "hub_kernels": "transformers' Hub kernels",
-        "probe": "oombench's probe",
-    }
-    return [words.get(name, name) for name in measurement_differences(asked, traced)]

@@ -1,14 +1,14 @@
-"""Which value of a setting gives the reported OOM?"""
+"""Which value of a setting gives the reported OOM? The values are chosen so that few runs find it."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from oombench.analyses.fit.matching import Matching
+from oombench.analyses.fit.growth import Request, as_refused, requests_of
+from oombench.analyses.fit.largest import trials_json
 from oombench.analyses.fit.search import Limits
-from oombench.analyses.trials import Run
-from oombench.analyses.wording import counted, figures_json, footnotes
+from oombench.analyses.summary import Summary, page
+from oombench.analyses.trials import Trials
 from oombench.catalogue.case import Case
 from oombench.cell import Result
 from oombench.errors import ExitStatus, UserError
@@ -16,21 +16,18 @@ from oombench.records.record import MEASURED, Record
 from oombench.records.store import trace_folder
 from oombench.records.traces import Trace, explained_card, read_trace
 from oombench.reports import labels
-from oombench.reports.markup import bullets, code_block, escape, table
-from oombench.verdicts.reproduction import can_be_reproduced
+from oombench.reports.labels import counted
+from oombench.reports.markup import bullets, code_block, table
+from oombench.verdicts.expectation import can_be_reproduced, disagreements, is_reported_figure, is_reported_place
 
+Attempt = Callable[[int], tuple[Record, Trace | None]]
 
-@dataclass(frozen=True)
-class Recovery:
-    key: str
-    reported: Mapping[str, Any]
-    results: dict[int, Result]
-    value: int | None
-    ran_out_of_runs: bool
-
-    @property
-    def runs(self) -> int:
-        return sum(not result.reused for result in self.results.values())
+_STEP_DOWN = 4
+# No simple fraction, so that one tensor at this value is not as large as another at the first.
+_SECOND_VALUE = 0.77
+# Of the card: how wrong a predicted total may be, and how much may be lost to fragmentation at an OOM.
+_ERROR, _MOST_FRAGMENTATION = 0.02, 0.35
+_BEYOND_THE_LIMIT = (1.02, 1.1, 1.25, 1.5, 2, 3)
 
 
 def reported_oom_of(case: Case) -> dict[str, Any]:
@@ -43,46 +40,42 @@ def reported_oom_of(case: Case) -> dict[str, Any]:
     return reported
 
 
-def recover(
-    key: str, start: int, stack: str, run: Run, limits: Limits, reported: Mapping[str, Any], folder: Path
-) -> Recovery:
-    """`run` must trace, and keep its records in `folder`."""
+def find_reported(trials: Trials, key: str, start: int, limits: Limits, reported: Mapping[str, Any]) -> Summary:
     results: dict[int, Result] = {}
 
     def attempt(value: int) -> tuple[Record, Trace | None]:
-        results[value] = result = run(stack, changes=[f"{key}={value}"])
+        results[value] = result = trials.run([f"{key}={value}"], trace=True)
         card = explained_card(result.record.cards, result.record.oom)
-        return result.record, read_trace(trace_folder(folder, result.path), card)
+        return result.record, read_trace(trace_folder(trials.harness.options.results, result.path), card)
 
-    value = Matching(reported, attempt, limits).search(start)
-    return Recovery(key, reported, results, value, len(results) >= limits.runs)
-
-
-def exit_status(found: Recovery) -> ExitStatus:
-    return ExitStatus.BROKEN if found.value is None and _broken(found) else ExitStatus.OK
-
-
-def _broken(found: Recovery) -> dict[int, Record]:
-    return {value: each.record for value, each in found.results.items() if each.record.outcome not in MEASURED}
-
-
-def headline(found: Recovery) -> str:
-    if found.value is not None:
-        return f"{found.key}={found.value} gives the reported OOM."
-    if len(_broken(found)) == len(found.results):
-        return "No answer: no run gave figures."
-    return f"No value of {found.key} that was tried gives the reported OOM."
-
-
-def _notes(found: Recovery) -> Iterator[str]:
-    yield from (f"At {value}: {labels.stop_label(record)}" for value, record in _broken(found).items())
-    if found.value is not None:
-        yield "The value was chosen to match, which is weaker evidence than a reproduction. Others may match too."
-    elif found.ran_out_of_runs:
-        yield "The search was not finished. A higher --max-runs tries more values."
-    elif not _broken(found):
-        yield "No other value looks able to give it. Another setting, such as the batch size, may be wrong."
-    yield f"It took {counted(found.runs, 'run')}."
+    found = Matching(reported, attempt, limits).search(start)
+    records = {value: results[value].record for value in sorted(results)}
+    broken = [
+        f"At {value}: {labels.stop_label(each)}" for value, each in records.items() if each.outcome not in MEASURED
+    ]
+    headline, notes, to_keep = f"No value of {key} that was tried gives the reported OOM.", [*broken], []
+    if found is not None:
+        headline = f"{key}={found} gives the reported OOM."
+        notes.append(
+            "The value was chosen to match, which is weaker evidence than a reproduction. Others may match too."
+        )
+        to_keep = [
+            "To keep it, put the value into the case, and add:",
+            code_block(f"assumed: [{key}]\nfitted: [{key}]"),
+        ]
+    elif len(results) >= limits.runs:
+        notes.append("The search was not finished. A higher --max-runs tries more values.")
+    elif not broken:
+        notes.append("No other value looks able to give it. Another setting, such as the batch size, may be wrong.")
+    if len(broken) == len(results):
+        headline = "No answer: no run gave figures."
+    runs = sum(not result.reused for result in results.values())
+    rows = [_row(str(value), labels.outcome_label(each), dict(each.oom or {})) for value, each in records.items()]
+    figures = table([key, "Outcome", "Asked for", "Allocated", "Place"], [_row("reported", "OOM", reported), *rows])
+    blocks = [figures, bullets([*notes, f"It took {counted(runs, 'run')}."]), *to_keep]
+    markdown = page(f"fit: {trials.case.id}", headline, blocks, list(records.values()))
+    fields = {"key": key, "value": found} | trials_json(results, runs)
+    return Summary(headline, markdown, fields, ExitStatus.of(broken=broken and found is None))
 
 
 def _row(name: str, outcome: str, oom: Mapping[str, Any]) -> list[str]:
@@ -90,32 +83,99 @@ def _row(name: str, outcome: str, oom: Mapping[str, Any]) -> list[str]:
     return [name, outcome, *sizes, oom.get("where") or labels.NO_FIGURE]
 
 
-def as_markdown(found: Recovery) -> str:
-    records = {value: found.results[value].record for value in sorted(found.results)}
-    rows = [_row(str(value), labels.outcome_label(each), dict(each.oom or {})) for value, each in records.items()]
-    to_keep = [
-        "To keep it, put the value into the case, and add:",
-        code_block(f"assumed: [{found.key}]\nfitted: [{found.key}]"),
-    ]
-    blocks = [
-        f"### oombench fit: {escape(next(iter(records.values())).case)}",
-        f"**{escape(headline(found))}**",
-        table(
-            [found.key, "Outcome", "Asked for", "Allocated", "Place"], [_row("reported", "OOM", found.reported), *rows]
-        ),
-        bullets(_notes(found)),
-        *(to_keep if found.value is not None else []),
-        *footnotes(list(records.values())),
-    ]
-    return "\n\n".join(blocks)
+class Matching:
+    def __init__(self, reported: Mapping[str, Any], attempt: Attempt, limits: Limits) -> None:
+        self._reported, self._attempt, self._limits = reported, attempt, limits
+        self._records: dict[int, Record] = {}
+        self._traces: dict[int, Trace] = {}
+
+    def search(self, start: int) -> int | None:
+        limits = self._limits
+        for value in self._values(max(limits.lowest, min(start, limits.highest or start))):
+            if value in self._records or not limits.lowest <= value <= (limits.highest or value):
+                continue
+            self._records[value], trace = self._attempt(value)
+            self._traces |= {value: trace} if trace else {}
+            if (oom := self._records[value].oom) and not disagreements(oom, self._reported):
+                return value
+            if len(self._records) >= limits.runs:
+                break
+        return None
+
+    def _values(self, start: int) -> Iterator[int]:
+        """Each is run before the next is chosen."""
+        yield (value := start)
+        if self._records[start].outcome not in MEASURED:
+            return
+        # Only a run that fits shows every allocation.
+        while self._records[value].outcome == "oom" and value > self._limits.lowest and len(self._records) < 3:
+            yield (value := max(self._limits.lowest, value // _STEP_DOWN))
+        second = int(value * _SECOND_VALUE)
+        yield second if second >= self._limits.lowest else value + 1
+        for predicted in self._predicted():
+            if not self._is_known_to_fit(predicted):
+                yield predicted
+        while scaled := [each for each in self._scaled() if each not in self._records]:
+            yield scaled[0]
+
+    def _is_known_to_fit(self, value: int) -> bool:
+        return any(tried >= value and record.outcome == "fits" for tried, record in self._records.items())
+
+    def _predicted(self) -> list[int]:
+        if len(self._traces) < 2:
+            return []
+        furthest, other = sorted(self._traces, key=lambda value: (len(self._traces[value].events), value))[:-3:-1]
+        requests = requests_of(self._traces[furthest], furthest, self._traces[other], other)
+        return promising_values(requests, self._reported, self._records[furthest].device.room_bytes)
+
+    def _scaled(self) -> Iterator[int]:
+        """From OOMs that differ only in their figures, the nearest first. The traces may have missed a growth."""
+        wanted, limits = self._reported.get("requested_bytes"), self._limits
+        ratios = {
+            value: wanted / oom.requested_bytes
+            for value, record in self._records.items()
+            if wanted and (oom := record.oom) and oom.requested_bytes
+            if all(key.endswith("_bytes") for key in disagreements(oom, self._reported))
+        }
+        for value in sorted(ratios, key=lambda each: abs(math.log(ratios[each]))):
+            for scaled in (round(value * ratios[value] ** (1 / power)) for power in (1, 2)):
+                if limits.lowest <= scaled <= (limits.highest or scaled) and not self._is_known_to_fit(scaled):
+                    yield scaled
 
 
-def as_json(found: Recovery) -> dict[str, Any]:
-    return {
-        "key": found.key,
-        "value": found.value,
-        "runs": found.runs,
-        "trials": [{"value": value} | figures_json(result) for value, result in found.results.items()],
-        "answer": headline(found),
-        "markdown": as_markdown(found),
-    }
+def promising_values(requests: Sequence[Request], reported: Mapping[str, Any], room: int) -> list[int]:
+    """Those at which an allocation of the reported size may be the first that the card refuses, likeliest first."""
+    values = {*_giving_the_size(requests, reported.get("requested_bytes")), *_filling_the_card(requests, room)}
+    doubts = {value: min(_doubts(requests, value, reported, room), default=None) for value in values if value > 0}
+    return [value for _, value in sorted((doubt, value) for value, doubt in doubts.items() if doubt)]
+
+
+def _giving_the_size(requests: Sequence[Request], wanted: int | None) -> Iterator[int]:
+    for size in {request.size for request in requests}:
+        if wanted and (exact := size.reaches(wanted)):
+            # A short way from a round length is still that length: the report rounds to two decimals.
+            near = [math.floor(exact), math.ceil(exact), round(exact / 64) * 64]
+            yield min(reversed(near), key=lambda value: abs(as_refused(size.at(value)) - wanted))
+
+
+def _filling_the_card(requests: Sequence[Request], room: int) -> Iterator[int]:
+    """For a refused size that does not grow, or that the report lacks."""
+    limits = (request.allocated.plus(request.size).reaches(room) for request in requests)
+    if limit := min(filter(None, limits), default=None):
+        yield from (math.ceil(limit * factor) for factor in _BEYOND_THE_LIMIT)
+
+
+def _doubts(
+    requests: Sequence[Request], value: int, reported: Mapping[str, Any], room: int
+) -> Iterator[tuple[bool, float]]:
+    """One for each allocation that could be the reported one at this value."""
+    for request in requests:
+        size, allocated = request.size.at(value), request.allocated.at(value)
+        spare = (room - allocated - size) / room
+        figures = {"requested_bytes": as_refused(size), "allocated_bytes": allocated}
+        if spare <= _MOST_FRAGMENTATION and all(is_reported_figure(*each, reported) for each in figures.items()):
+            errors = [abs(figure / reported[key] - 1) for key, figure in figures.items() if reported.get(key)]
+            # A trace has only the innermost frame, and a report may name an outer one.
+            yield not is_reported_place([request.place], reported), sum(errors) + max(spare, 0) / 4
+        if spare < -_ERROR:
+            return

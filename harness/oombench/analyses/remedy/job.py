@@ -10,16 +10,12 @@ from oombench.catalogue.changes import value_at
 from oombench.catalogue.programs import program_of
 from oombench.catalogue.settings import Settings, StepData
 from oombench.libraries import KNOWN, RECIPES
-from oombench.libraries.library import Library
+from oombench.libraries.library import Library, Patcher
 from oombench.probe.protocol import OVERRIDDEN
 from oombench.records.record import Call, Oom, Record
 
 # What a refused request is counted as, by the phase that made it.
 _REQUESTED_AS = {"optimizer": "optimizer state", "load": "weights", "prepare": "weights", "script": "weights"}
-
-
-def room_of(record: Record) -> int:
-    return record.device.memory_bytes - record.device.overhead_bytes
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class Job:
     @property
     def missing(self) -> int:
         """The least that must go for the refused request to be granted. Below 0 if only fragmentation refused it."""
-        return (self.oom.allocated_bytes or 0) + (self.oom.requested_bytes or 0) - room_of(self.record)
+        return (self.oom.allocated_bytes or 0) + (self.oom.requested_bytes or 0) - self.record.device.room_bytes
 
     def holding(self, *categories: str) -> float:
         """Bytes at the OOM, with the refused request. Without a trace any amount is possible."""
@@ -64,11 +60,12 @@ class Job:
             None,
         )
 
-    @property
-    def uses_unsloth(self) -> bool:
-        return "unsloth" in self.record.stack.packages and (
-            self.settings.loader == "unsloth" or (self.is_program and "unsloth" in program_of(self.settings).imports)
-        )
+    @cached_property
+    def loader(self) -> Patcher | None:
+        """The library that loads and patches the model, if one does."""
+        used = {self.settings.loader, *(program_of(self.settings).imports if self.is_program else ())}
+        found = (KNOWN[name].patcher for name in KNOWN if name in used and name in self.record.stack.packages)
+        return next(filter(None, found), None)
 
     @property
     def capability(self) -> float:

@@ -1,42 +1,16 @@
 """A difference between two neighbouring releases: whose it is, and which lines account for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from oombench.analyses.bisect.histories import History, Point
-from oombench.analyses.bisect.search import Blame, Visit, among_packages_of, moved_along
+from oombench.analyses.bisect import Blame, among_packages_of, moved_along
 from oombench.analyses.explain.lines import LineChange, line_changes
-from oombench.cell import Result
+from oombench.analyses.trials import Trials, Visit, compared
 from oombench.libraries import KNOWN
-from oombench.records.record import MEASURED, Breakdown
-from oombench.verdicts.comparison import Comparison, PackageChange, Verdict, compare
+from oombench.records.record import Breakdown
+from oombench.verdicts.comparison import Comparison, PackageChange, Verdict
 
 FINDING_FRACTION = 0.05
-
-RunOn = Callable[[str, Sequence[str]], Result]
-
-
-class Trials:
-    """Runs no point twice. The bench would, if it failed or is a program."""
-
-    def __init__(self, run: RunOn, trace: RunOn) -> None:
-        self._run, self._trace = run, trace
-        self._results: dict[tuple[bool, str, tuple[str, ...]], Result] = {}
-
-    @property
-    def runs(self) -> int:
-        return sum(not result.reused for result in self._results.values())
-
-    def visit(self, point: Point, traced: bool = False) -> Visit:
-        key = traced, point.stack, point.overlays
-        if key not in self._results:
-            self._results[key] = (self._trace if traced else self._run)(point.stack, point.overlays)
-        return Visit(point, self._results[key])
-
-    def traced(self, visit: Visit) -> Visit:
-        """As it was, if the traced run fails."""
-        rerun = visit if visit.result.record.breakdown else self.visit(visit.point, traced=True)
-        return rerun if rerun.result.record.breakdown else visit
 
 
 @dataclass(frozen=True)
@@ -62,11 +36,15 @@ class Change:
 
     @property
     def whole(self) -> Comparison:
-        return _compared(self.before, self.after)
+        return compared(self.before, self.after)
 
     @property
     def own(self) -> Comparison:
-        return _compared(*self.sides)
+        return compared(*self.sides)
+
+    @property
+    def shown(self) -> Comparison:
+        return self.own if self.is_own else self.whole
 
     @property
     def peak_change_bytes(self) -> int:
@@ -75,7 +53,7 @@ class Change:
     @property
     def others_bytes(self) -> int | None:
         """What the other packages changed besides. None where that is not known."""
-        outcomes = {visit.result.record.outcome for visit in (self.before, self.after, *self.sides)}
+        outcomes = {visit.record.outcome for visit in (self.before, self.after, *self.sides)}
         is_known = self.blame is not Blame.UNCONFIRMED and outcomes == {"fits"}
         return _peak_change(self.whole) - self.peak_change_bytes if is_known else None
 
@@ -89,25 +67,21 @@ class Change:
         return own.is_worse and (own.verdict is Verdict.NEW_OOM or (own.change_fraction or 0) > FINDING_FRACTION)
 
 
-def has_figures(visit: Visit) -> bool:
-    return visit.result.record.outcome in MEASURED
-
-
 def differs(before: Visit, after: Visit) -> bool:
     """Or may differ: two that cannot be compared have a boundary between them too."""
-    return _compared(before, after).verdict not in (Verdict.UNCHANGED, Verdict.STILL_OOM)
+    return compared(before, after).verdict not in (Verdict.UNCHANGED, Verdict.STILL_OOM)
 
 
 def change_between(package: str, before: Visit, after: Visit, skipped: Sequence[str], trials: Trials) -> Change | None:
     """None if they cannot be compared."""
-    if _compared(before, after).verdict is Verdict.NOT_COMPARABLE:
+    if compared(before, after).verdict is Verdict.NOT_COMPARABLE:
         return None
     sides, blame = (before, after), Blame.ALONE
     if others := _others(package, before, after):
         sides, blame = _on_one_base(package, before, after, trials)
     breakdowns = None
     if blame is not Blame.OTHERS:
-        old, new = (trials.traced(side).result.record.breakdown for side in sides)
+        old, new = (trials.traced(side).record.breakdown for side in sides)
         breakdowns = (old, new) if old and new else None
     companions, unheld = _companions(package, *sides), _others(package, *sides)
     return Change(before, after, skipped, others, companions, blame, sides, unheld, breakdowns)
@@ -118,7 +92,7 @@ def _on_one_base(package: str, before: Visit, after: Visit, trials: Trials) -> t
     partly_held = [(before, after)]
     for own, opposite in ((before, after), (after, before)):
         moved = trials.visit(replace(own.point, stack=opposite.point.stack))
-        held = has_figures(moved) and among_packages_of(moved.point, opposite, _others(package, moved, opposite))
+        held = moved.has_figures and among_packages_of(moved.point, opposite, _others(package, moved, opposite))
         control = trials.visit(held) if held else moved
         sides, near = (((each, after) if own is before else (before, each)) for each in (control, moved))
         if _are_comparable(*sides):
@@ -130,24 +104,18 @@ def _on_one_base(package: str, before: Visit, after: Visit, trials: Trials) -> t
 
 
 def _are_comparable(before: Visit, after: Visit) -> bool:
-    is_measured = has_figures(before) and has_figures(after)
-    return is_measured and _compared(before, after).verdict is not Verdict.NOT_COMPARABLE
+    return compared(before, after).verdict not in (Verdict.NOT_COMPARABLE, Verdict.BROKEN)
 
 
 def _companions(package: str, before: Visit, after: Visit) -> list[PackageChange]:
-    """Nobody upgrades unsloth without unsloth-zoo, so what such a package changes is the release's own doing."""
+    """Nobody upgrades a library without these, so what they change is the release's own doing."""
     companions = KNOWN[package].companions if package in KNOWN else ()
-    return [each for each in _compared(before, after).packages if each.name in companions]
+    return [each for each in compared(before, after).packages if each.name in companions]
 
 
 def _others(package: str, before: Visit, after: Visit) -> list[PackageChange]:
-    moved = moved_along(History("release", (), package), before.result.record, after.result.record)
     own = _companions(package, before, after)
-    return [each for each in moved if each not in own]
-
-
-def _compared(before: Visit, after: Visit) -> Comparison:
-    return compare(before.result.record, after.result.record)
+    return [each for each in moved_along(package, before, after) if each not in own]
 
 
 def _peak_change(comparison: Comparison) -> int:

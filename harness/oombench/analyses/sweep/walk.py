@@ -1,16 +1,16 @@
 """Walks a row of releases, and narrows each difference to one of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
 
-from oombench.analyses.bisect.histories import release_point
-from oombench.analyses.bisect.search import Visit
-from oombench.analyses.sweep.changes import Change, Trials, change_between, differs, has_figures
-from oombench.analyses.sweep.releases import DatedRelease, Releases
-from oombench.errors import ExitStatus
+from oombench.analyses.sweep.changes import Change, change_between, differs
+from oombench.analyses.trials import Trials, Visit, compared
+from oombench.analyses.versions import DatedRelease, Releases, cases_using, release_point
+from oombench.catalogue.case import Case
+from oombench.errors import UserError
 from oombench.records.record import Record
-from oombench.verdicts.comparison import Comparison, Verdict, compare
+from oombench.verdicts.comparison import Comparison, Verdict
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Sweep:
     @property
     def measured(self) -> list[Visit]:
         visits = (self.attempts[release][-1] for release in self.walked if release in self.attempts)
-        return list(filter(has_figures, visits))
+        return [visit for visit in visits if visit.has_figures]
 
     @property
     def unrun(self) -> int:
@@ -38,7 +38,7 @@ class Sweep:
     @property
     def sample(self) -> Record:
         """Any record, for the names of the case and the device."""
-        return next(iter(self.attempts.values()))[0].result.record
+        return next(iter(self.attempts.values()))[0].record
 
     @property
     def own_changes(self) -> list[Change]:
@@ -47,7 +47,7 @@ class Sweep:
     @property
     def blind_spots(self) -> list[tuple[Visit, Visit, Comparison]]:
         """Neighbours between which a change would not show."""
-        pairs = [(old, new, compare(old.result.record, new.result.record)) for old, new in pairwise(self.measured)]
+        pairs = [(old, new, compared(old, new)) for old, new in pairwise(self.measured)]
         return [pair for pair in pairs if pair[2].verdict in (Verdict.STILL_OOM, Verdict.NOT_COMPARABLE)]
 
     @property
@@ -55,12 +55,21 @@ class Sweep:
         """Nothing could be compared, a release did less work than the one before, or the last has no figures."""
         if not self.walked:
             return False
-        compared = len(self.measured) - 1 - len(self.blind_spots)
+        seen = len(self.measured) - 1 - len(self.blind_spots)
         did_less = any(comparison.did_less for _, _, comparison in self.blind_spots)
-        return compared < 1 or did_less or not has_figures(self.attempts[self.walked[-1]][-1])
+        return seen < 1 or did_less or not self.attempts[self.walked[-1]][-1].has_figures
+
+    @property
+    def has_lasting_rise(self) -> bool:
+        return any(change.own.is_worse and not self.undone_by(change) for change in self.own_changes)
+
+    def release_of(self, change: Change) -> DatedRelease:
+        return next(release for release in self.walked if release.version == change.after.point.name)
 
     def undone_by(self, rise: Change) -> Change | None:
         """The fall with which the package's own changes since then no longer add up to a rise."""
+        if not rise.own.is_worse:
+            return None
         own, total = self.own_changes, 0
         allowed = rise.own.new.about.threshold * (rise.own.old.peak_allocated_bytes or 0)
         for change in own[own.index(rise) :]:
@@ -73,30 +82,30 @@ class Sweep:
         return None
 
 
-def exit_status(sweeps: Iterable[Sweep], check: bool) -> ExitStatus:
-    status = ExitStatus.OK
-    for each in sweeps:
-        if check and any(change.own.is_worse and not each.undone_by(change) for change in each.own_changes):
-            return ExitStatus.REGRESSION
-        if each.is_unanswered:
-            status = ExitStatus.BROKEN
-    return status
+def using(package: str, cases: Sequence[Case], say: Callable[[str], None] | None) -> list[Case]:
+    """In a case that does not use the package, every release would look the same."""
+    found = cases_using(package, cases)
+    if not found:
+        raise UserError(f"None of these cases uses {package}. Check the name, or name a case that does.")
+    if say and (unused := [case.id for case in cases if case not in found]):
+        say(f"Left out, since they do not use {package}: {', '.join(unused)}")
+    return found
 
 
-def sweep(releases: Releases, share: range, stack: str, trials: Trials, stride: int, with_today: bool) -> Sweep:
+def sweep(releases: Releases, share: range, trials: Trials, stride: int, with_today: bool) -> Sweep:
     """`share` holds the places of the releases to compare with their predecessors."""
-    walk = _Walk(releases, stack, trials)
+    walk = _Walk(releases, trials.stack, trials)
     changes = list(walk.changes(share, stride)) if share else []
     walked = [releases.row[place] for place in range(min(walk.places), share.stop)] if share else []
     today = None
     if with_today and any(change.is_finding for change in changes):
         newest = walk.visit(releases.newest)
-        today = trials.traced(newest) if has_figures(newest) else newest
-    return Sweep(releases, stack, walked, walk.attempts, changes, trials.runs, today)
+        today = trials.traced(newest) if newest.has_figures else newest
+    return Sweep(releases, trials.stack, walked, walk.attempts, changes, trials.runs, today)
 
 
 def _may_be_the_stack(record: Record) -> bool:
-    """Other libraries do not cure a slow job or a full host. But unsloth can retry a failing import for ever."""
+    """Other libraries do not cure a slow job or a full host. But one can retry a failing import for ever."""
     hangs_importing = record.outcome == "timeout" and record.failure is not None and record.failure.phase == "import"
     return hangs_importing or record.outcome in ("error", "install-failed", "unsupported")
 
@@ -127,7 +136,7 @@ class _Walk:
             self.attempts[release] = tried = []
             for stack in stacks:
                 tried.append(self.trials.visit(release_point(self.releases.package, release.version, stack)))
-                if not _may_be_the_stack(tried[-1].result.record):
+                if not _may_be_the_stack(tried[-1].record):
                     break
         return self.attempts[release][-1]
 
@@ -152,7 +161,7 @@ class _Walk:
         yield from filter(None, [change_between(self.releases.package, before, after, skipped, self.trials)])
 
     def _first_measured(self, places: Iterable[int]) -> int | None:
-        return next((place for place in places if has_figures(self._at(place))), None)
+        return next((place for place in places if self._at(place).has_figures), None)
 
     def _at(self, place: int) -> Visit:
         self.places.add(place)

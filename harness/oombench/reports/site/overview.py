@@ -6,7 +6,7 @@ from functools import cached_property
 
 from oombench.libraries import DECISIVE
 from oombench.records.record import MEASURED
-from oombench.reports.site.views import CaseView, CellView
+from oombench.reports.site.cases import CaseView, CellView
 
 OUTCOMES = {
     "oom-today": "Out of memory today",

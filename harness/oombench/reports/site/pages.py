@@ -9,19 +9,17 @@ from typing import Any
 import jinja2
 
 from oombench.records.record import Record
-from oombench.records.study_store import AnyStudy
+from oombench.records.studies import AnyStudy
 from oombench.reports import labels
-from oombench.reports.changes import what_changed
-from oombench.reports.figures import evidence_label, reported_figures
-from oombench.reports.missing import Missing, by_case, missing_label
-from oombench.reports.site import charts, studies, wording
-from oombench.reports.site.bars import bar_of
-from oombench.reports.site.calibration import Calibration, Twins
+from oombench.reports.reproduction import evidence_label, reported_figures
+from oombench.reports.results import Missing, by_case, missing_label
+from oombench.reports.site import charts, studies
+from oombench.reports.site import labels as site_labels
+from oombench.reports.site.cases import CaseView, case_views, flattened, grid_columns, libraries_of, variant_label
 from oombench.reports.site.overview import CaseRow, filter_options
 from oombench.reports.site.rerun import rerun_of
-from oombench.reports.site.settings import flattened
-from oombench.reports.site.views import CaseView, case_views, grid_columns, libraries_of, variant_label
-from oombench.verdicts.judging import Judgement
+from oombench.verdicts.calibration import Pair
+from oombench.verdicts.judging import Judgement, what_changed
 
 INDEX = "index.html"
 GENERATOR_TAG = '<meta name="generator" content="oombench">'
@@ -35,7 +33,7 @@ class Extras:
 
     missing: Sequence[Missing] = ()
     studies: Sequence[AnyStudy] = ()
-    calibration: Sequence[Twins] = ()
+    calibration: Sequence[Pair] = ()
 
 
 NO_EXTRAS = Extras()
@@ -47,7 +45,7 @@ def site_files(
     """Each file's text by its path. The front page comes first, since it marks the folder as a report's."""
     cases, sweeps = case_views(judgements, history), studies.sweep_views(extras.studies)
     templates = _templates(
-        calibration=Calibration(extras.calibration),
+        calibration=site_labels.Accuracy(extras.calibration),
         case_pages={case.name: case.page for case in cases},
         sweeps=sweeps,
         findings=studies.finding_views(sweeps),
@@ -81,7 +79,7 @@ def _front_page(
         "ran": [judgement.record for judgement in ran],
         "missing": by_case(missing),
         "missing_label": missing_label(missing),
-        "changes": [(change, cells[id(change.judgement)]) for change in what_changed(ran)],
+        "changes": [(tone, cells[id(judgement)]) for tone, judgement in what_changed(ran)],
         "columns": columns,
         "rows": rows,
         "filters": filter_options(rows),
@@ -97,12 +95,8 @@ def _templates(**shared: Any) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    functions = (reported_figures, evidence_label, variant_label, libraries_of, bar_of, rerun_of, flattened)
+    functions = (reported_figures, evidence_label, variant_label, libraries_of, rerun_of, flattened)
     templates.globals.update({function.__name__: function for function in functions})
-    templates.globals.update(shared, labels=labels, charts=charts, studies=studies, wording=wording)
-    templates.filters.update(size=labels.size_label, counted=labels.counted, shell=shlex.join, pins=_requirements)
+    templates.globals.update(shared, labels=labels, charts=charts, studies=studies, site_labels=site_labels)
+    templates.filters.update(size=labels.size_label, counted=labels.counted, shell=shlex.join)
     return templates
-
-
-def _requirements(packages: dict[str, str]) -> str:
-    return "  ".join(map("==".join, packages.items()))

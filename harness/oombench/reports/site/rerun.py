@@ -1,21 +1,20 @@
 """The command that gives a record's figures again, on another machine and another day."""
 
 import re
-from dataclasses import dataclass
 from datetime import timezone
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from oombench.libraries import DECISIVE
 from oombench.records.record import Record, StackFacts
+from oombench.verdicts.calibration import decisive_releases
 
 _REQUIREMENT = re.compile(r"(?P<name>\w[\w.-]*)(?P<extras>\[[^\]]*\])?\s*(?P<versions>[<>=!~].*)?")
 _GIT = re.compile(r"(?P<repository>git\+\w+://(?:[^/@]*@)?[^@#]+)(@[^#]*)?(?P<fragment>#.*)?")
 _PULL_REQUEST = re.compile(r"(?P<repository>https://github\.com/[^/]+/[^/]+)/pull/\d+.*")
 
 
-@dataclass(frozen=True)
-class Rerun:
+class Rerun(NamedTuple):
     command: list[str]
     notes: list[str]
     """What the command cannot see to."""
@@ -32,7 +31,10 @@ def rerun_of(record: Record) -> Rerun:
     if stack.name in ("current", "python") and "--stack" in words[:-1] and stack.packages:
         at = words.index("--stack") + 1
         moment = (record.measured_at or record.time).astimezone(timezone.utc)
-        words[at : at + 1] = [f"{moment:%Y-%m-%dT%H:%M:%SZ}", *_installed_pins(stack, overlays)]
+        words[at : at + 1] = [
+            f"{moment:%Y-%m-%dT%H:%M:%SZ}",
+            *_installed_pins(stack, decisive_releases(record), overlays),
+        ]
         notes.append("It ran on what that machine had installed. This command pins the libraries that decide memory.")
     for name, source in stack.sources.items():
         if source.edits_digest or not any(source.commit and source.commit in overlay for overlay in overlays):
@@ -51,7 +53,7 @@ def _pinned(overlay: str, stack: StackFacts) -> str:
         is_exact = versions.startswith("==") and "*" not in versions
         if is_exact or name in stack.sources or name not in stack.packages:
             return overlay
-        return f"{asked['name']}{asked['extras'] or ''}=={_public(stack.packages[name])}"
+        return f"{asked['name']}{asked['extras'] or ''}=={stack.packages[name].partition('+')[0]}"
     commits = [source.commit for source in stack.sources.values()]
     if len(commits) != 1 or not commits[0]:  # an address does not say which package it holds
         return overlay
@@ -61,12 +63,7 @@ def _pinned(overlay: str, stack: StackFacts) -> str:
     return f"git+{pull['repository']}@{commits[0]}" if pull else overlay
 
 
-def _installed_pins(stack: StackFacts, overlays: list[str]) -> list[str]:
+def _installed_pins(stack: StackFacts, releases: dict[str, str], overlays: list[str]) -> list[str]:
     named = {canonicalize_name(asked["name"]) for asked in map(_REQUIREMENT.fullmatch, overlays) if asked}
-    names = [name for name in DECISIVE if name in stack.packages and name not in {*named, *stack.sources}]
-    return [word for name in names for word in ("--with", f"{name}=={_public(stack.packages[name])}")]
-
-
-def _public(version: str) -> str:
-    """Without a build's own label, such as +cu128, which no index has."""
-    return version.partition("+")[0]
+    pins = [f"{name}=={version}" for name, version in releases.items() if name not in {*named, *stack.sources}]
+    return [word for pin in pins for word in ("--with", pin)]

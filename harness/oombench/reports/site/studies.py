@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import get_args
 
 from oombench.records.record import MEASURED
-from oombench.records.studies import Finding, Release, Remedy, RemedyStudy, Step, SweepStudy, Today
-from oombench.records.study_store import AnyStudy
-from oombench.reports.labels import case_label
-from oombench.reports.site.views import page_name
+from oombench.records.studies import AnyStudy, Finding, Release, Remedy, RemedyStudy, Step, SweepStudy, Today
+from oombench.reports.labels import case_label, caveats_of
+from oombench.reports.site.cases import page_name
 from oombench.storage import digest
 
 TODAY_LABELS: dict[Today, str] = {
@@ -43,7 +42,7 @@ class SweepView:
 
     @property
     def caveats(self) -> list[str]:
-        return list(dict.fromkeys(caveat for each in self.study.releases if each.run for caveat in each.run.caveats))
+        return caveats_of(each.run for each in self.study.releases if each.run)
 
     @property
     def sparkline(self) -> str:

@@ -1,1 +1,0 @@
-"""Which release, day or commit changed it?"""

@@ -1,1 +1,0 @@
-"""Measures the virtual device against a real GPU."""

@@ -1,1 +1,0 @@
-"""Does this change fix it?"""

@@ -1,0 +1,185 @@
+"""Each case and its cells, as the pages show them."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import mean
+from typing import Any, NamedTuple
+
+from oombench.libraries import KNOWN
+from oombench.records.identity import cell_key, history_by_cell
+from oombench.records.record import About, Record, StackFacts
+from oombench.reports.reproduction import reproduction_of
+from oombench.reports.results import stack_order
+from oombench.sizes import format_size
+from oombench.storage import digest
+from oombench.verdicts.expectation import fitted_keys
+from oombench.verdicts.judging import Judgement
+
+_MOST_COLUMNS = 4
+_LIBRARIES = sorted((name for name in KNOWN if KNOWN[name].shown), key=lambda name: KNOWN[name].shown)
+
+
+class Difference(NamedTuple):
+    key: str
+    old: str | None
+    """Null where it was not set."""
+    new: str | None
+
+
+@dataclass(frozen=True)
+class CellView:
+    judgement: Judgement
+    record: Record
+    tone: str
+    page: str
+    anchor: str
+    """Stays the same from night to night, so that a link to a cell lasts."""
+    history: list[Record]
+
+    @property
+    def link(self) -> str:
+        return f"{self.page}#{self.anchor}"
+
+    @property
+    def is_today(self) -> bool:
+        """It ran on the newest release of every library."""
+        return self.record.stack.label == "latest"
+
+
+@dataclass(frozen=True)
+class CaseView:
+    name: str
+    cells: list[CellView]
+
+    @property
+    def page(self) -> str:
+        return self.cells[0].page
+
+    @cached_property
+    def about(self) -> About:
+        """What the case last said of itself."""
+        return max(self.cells, key=lambda cell: cell.record.time.timestamp()).record.about
+
+    @property
+    def reproduction(self) -> Record | None:
+        return reproduction_of(cell.record for cell in self.cells)
+
+    @cached_property
+    def own_cells(self) -> list[CellView]:
+        """The case as it is written, without its variants."""
+        return [cell for cell in self.cells if not variant_label(cell.record)]
+
+    @property
+    def settings(self) -> list[tuple[str, str, bool]]:
+        """Rows of (dotted key, value, whether it is assumed)."""
+        if not self.own_cells:
+            return []
+        newest = max((cell.record for cell in self.own_cells), key=lambda record: record.time.timestamp())
+        return [(key, value, is_among(key, newest.about.assumed)) for key, value in flattened(newest.settings)]
+
+    def is_fitted(self, key: str) -> bool:
+        return is_among(key, fitted_keys(self.about))
+
+    def differences(self, variant: Sequence[CellView]) -> list[Difference]:
+        """Against the case's own run nearest in time: the case file may have been edited between others."""
+        newest = max((cell.record for cell in variant), key=lambda record: record.time.timestamp())
+        own = (cell.record for cell in self.own_cells)
+        return differences(min(own, key=lambda record: abs(record.time - newest.time), default=None), newest)
+
+    @property
+    def stacks(self) -> list[StackFacts]:
+        """Each once, as the case itself had it where it ran there: a variant may use other libraries."""
+        records = sorted((cell.record for cell in self.cells), key=stack_order)
+        stacks: dict[str, StackFacts] = {}
+        for record in records:
+            if record.stack.packages and (record.stack.label not in stacks or not variant_label(record)):
+                stacks[record.stack.label] = record.stack
+        return list(stacks.values())
+
+    @property
+    def variants(self) -> dict[str, list[CellView]]:
+        """The case itself is under the empty name."""
+        found: dict[str, list[CellView]] = {}
+        for cell in self.cells:
+            found.setdefault(variant_label(cell.record), []).append(cell)
+        return found
+
+
+def case_views(judgements: Sequence[Judgement], history: Sequence[Record]) -> list[CaseView]:
+    runs = history_by_cell(history)
+    cases: dict[str, list[CellView]] = {}
+    for judgement in judgements:
+        record, key = judgement.record, cell_key(judgement.record)
+        tone = judgement.tone.name.lower() if judgement.tone else "steady"
+        cell = CellView(judgement, record, tone, page_name(record.case), f"cell-{digest(key)[:10]}", runs.get(key, []))
+        cases.setdefault(record.case, []).append(cell)
+    return [CaseView(name, cells) for name, cells in cases.items()]
+
+
+def grid_columns(cases: Sequence[CaseView]) -> list[str]:
+    """The stacks that many cases share. A column for every stack would leave the grid wide and nearly empty."""
+    examples = {cell.record.stack.label: cell.record for case in cases for cell in case.cells}
+    # Part of a matrix in columns would tear its releases apart.
+    fitting = {name for name, record in examples.items() if len(examples) <= _MOST_COLUMNS or not record.stack.overlays}
+    places: dict[str, list[int]] = {}
+    for case in cases:
+        records = sorted((cell.record for cell in case.cells if cell.record.stack.label in fitting), key=stack_order)
+        for place, stack in enumerate(dict.fromkeys(record.stack.label for record in records)):
+            places.setdefault(stack, []).append(place)
+    commonest = sorted(places, key=lambda stack: -len(places[stack]))[:_MOST_COLUMNS]
+    shared = [stack for stack in commonest if len(places[stack]) * 5 >= len(cases)]
+    # A name such as `good` has another date in each case, so columns go by their place within the cases.
+    return sorted(shared, key=lambda stack: (stack == "current", stack == "latest", mean(places[stack])))
+
+
+def libraries_of(stacks: Sequence[StackFacts]) -> list[str]:
+    """The releases that a stack's name stands for."""
+    return [name for name in _LIBRARIES if any(name in stack.packages for stack in stacks)]
+
+
+def variant_label(record: Record) -> str:
+    return " ".join(filter(None, [record.variant, *record.changes]))
+
+
+def page_name(case: str, folder: str = "cases") -> str:
+    """A name that is safe as a file and in a link, and distinct even where file names ignore case."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,80}", case):
+        return f"{folder}/{case}.html"
+    return f"{folder}/_{re.sub(r'[^a-z0-9]+', '-', case.lower())[:60]}-{digest(case)[:8]}.html"
+
+
+def flattened(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from flattened(value, f"{prefix}{key}.")
+        elif value is not None and value != []:
+            yield f"{prefix}{key}", value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def is_among(key: str, keys: Iterable[str]) -> bool:
+    """A key also counts if one of them is a section that holds it, or a part of it."""
+    return any(f"{key}.".startswith(f"{each}.") or each.startswith(f"{key}.") for each in keys)
+
+
+def differences(case: Record | None, variant: Record) -> list[Difference]:
+    """All of the variant's settings, where the case itself has no record."""
+    old, new = _with_card(case) if case else {}, _with_card(variant)
+    if old.get("card") != new["card"]:  # another card's size follows from its name
+        old.pop("card.memory", None)
+        del new["card.memory"]
+    changed = [key for key in new if old.get(key) != new[key]]
+    # A list that became a section, as `data` may, was replaced and not removed.
+    replacements = [key for key in changed if key != "card"]
+    removed = [key for key in old if key not in new and not is_among(key, replacements)]
+    return [Difference(key, old.get(key), new.get(key)) for key in (*changed, *removed)]
+
+
+def _with_card(record: Record) -> dict[str, str]:
+    device = record.device
+    card = {"card": device.card, "card.count": str(device.count), "card.memory": format_size(device.memory_bytes)}
+    if device.pinned_limit_bytes is not None:
+        card["card.pinned_memory"] = format_size(device.pinned_limit_bytes)
+    return dict(flattened(record.settings)) | card

@@ -1,0 +1,17 @@
+"""Trials whose records are made up."""
+
+from types import SimpleNamespace
+
+from oombench.analyses.trials import Trials
+
+
+class MadeUpTrials(Trials):
+    """`run` takes the stack, the overlays, the changes, and whether the run is fresh and traced."""
+
+    def __init__(self, run, stack="base"):
+        super().__init__(SimpleNamespace(), None, None, stack)
+        self._made_up = run
+
+    def _measure(self, changes, point, fresh, trace):
+        place = (point.stack, point.overlays) if point else (self.stack, ())
+        return self._made_up(*place, changes=changes, fresh=fresh, trace=trace)

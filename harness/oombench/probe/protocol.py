@@ -351,7 +351,7 @@ class Ended(Event):
     failure: Optional[Fault] = None
     outside_allocator_bytes: Optional[int] = None
     held_by_others: int = 0
-    """What a real card held beyond this process's books when the driver itself refused."""
+    """What a real card held beyond this process's ledger when the driver itself refused."""
     raised: bool = False
     """An exception ended the process. An `oom` without one was caught, and the process went on."""
     is_child: bool = False

@@ -136,7 +136,7 @@ class Template:
         with contextlib.suppress(ChildProcessError):
             os.waitpid(-1, os.WNOHANG)
             return "it has started a process"
-        own = [*(str(self._scratch.resolve() / name) for name in (EVENTS_FILE, "books", *_STREAMS)), "/dev/null"]
+        own = [*(str(self._scratch.resolve() / name) for name in (EVENTS_FILE, "ledger", *_STREAMS)), "/dev/null"]
         for descriptor in Path("/proc/self/fd").iterdir():
             with contextlib.suppress(FileNotFoundError):  # the listing's own
                 if (file := os.readlink(descriptor)) not in own and descriptor.name != str(channel.fileno()):  # noqa: PTH115
@@ -145,7 +145,7 @@ class Template:
 
     def _files(self) -> dict[Path, tuple[int, bytes | None]]:
         """The mode and contents of what the imports left in the scratch folder, which is emptied after each trial."""
-        tops = set(self._scratch.iterdir()) - self._given - {self._scratch / "books"}
+        tops = set(self._scratch.iterdir()) - self._given - {self._scratch / "ledger"}
         paths = [path for top in sorted(tops) for path in (top, *sorted(top.rglob("*")))]
         return {path: (path.stat().st_mode, None if path.is_dir() else path.read_bytes()) for path in paths}
 

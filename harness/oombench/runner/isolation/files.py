@@ -11,7 +11,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum, auto
 from os.path import join
 from typing import Literal, NamedTuple
@@ -56,15 +56,15 @@ class _Entry(NamedTuple):
 
 
 class PrivateFiles:
-    def __init__(self, copies: Mapping[str, str], shared: Iterable[str]) -> None:
+    def __init__(self, copies: Mapping[str, str], shared: Iterable[str], on_change: Callable[[], None]) -> None:
         """`copies` gives an empty folder for "/", and for any other whose copy must lie on its own file system.
 
-        Writes in the `shared` folders are real.
+        Writes in the `shared` folders are real. `on_change` is called before the first that is not.
         """
         self._originals: dict[tuple[int, int], str] = {}
         self._taken: dict[tuple[int, int], set[str]] = {}
         self._opened_as: dict[str, str] = {}
-        self.copies = dict(copies)
+        self.copies, self._on_change, self._is_changed = dict(copies), on_change, False
         self._fixed = {folder: _Entry(folder, folder) for folder in shared}
         self._known_folders: dict[str, tuple[list[_Entry], bool]] = {}
         for path, copy in copies.items():
@@ -75,7 +75,7 @@ class PrivateFiles:
     def locate(self, path: str, use: Use, follow: bool, thread: int) -> str | None:
         """Where the kernel is to go for an absolute path; None if that path leads there. Raises the call's error."""
         only_reads = use in (Use.LOOK, Use.READ)
-        if only_reads and not any(self._fixed[root].taken for root in self.copies):
+        if only_reads and not self._is_changed:
             return None
         last = path.rpartition("/")[2]
         ending = {"": "/", ".": "/.", "..": "/."}.get(last, "")
@@ -222,6 +222,9 @@ class PrivateFiles:
         assert folder.copy
         assert folder.taken is not None
         original, copy = join(folder.place, name), join(folder.copy, name)
+        if not self._is_changed:
+            self._is_changed = True
+            self._on_change()
         if name not in folder.taken:
             self.forget_lookups()
             if mode := _mode(original):

@@ -13,6 +13,7 @@ from oombench.runner.isolation.files import Change, PrivateFiles, Use, is_within
 _LARGEST_KEPT, _MOST_BYTES_KEPT, _MOST_FILES_KEPT = 1 << 20, 32 << 20, 1000
 _LINES_OF_A_KIND = 40
 _SHARED_MEMORY = "/dev/shm"
+_SIGN = "changed-files"
 _OUTSIDE = "_root"
 
 
@@ -29,7 +30,7 @@ def private_files(scratch: Path, shared: Sequence[str], made_before: Iterable[Ch
     for folder, store in _stores(scratch).items():
         store.mkdir(mode=0o700, exist_ok=True)
         copies[folder] = tempfile.mkdtemp(dir=store, prefix="")
-    files = PrivateFiles(copies, ["/proc", "/sys", str(scratch.resolve()), *shared])
+    files = PrivateFiles(copies, ["/proc", "/sys", str(scratch.resolve()), *shared], (scratch / _SIGN).touch)
     for change in made_before:
         place = files.locate(change.path, Use.NAME, follow=False, thread=os.getpid())
         assert place
@@ -39,6 +40,11 @@ def private_files(scratch: Path, shared: Sequence[str], made_before: Iterable[Ch
             Path(place).unlink(missing_ok=True)
             shutil.copy2(change.copy, place, follow_symlinks=False)
     return files
+
+
+def variables(scratch: Path) -> dict[str, str]:
+    """For the probe's stat.c."""
+    return {"OOMBENCH_CHANGED_FILES": str(scratch / _SIGN)}
 
 
 def remove_private_files(scratch: Path) -> None:

@@ -137,6 +137,7 @@ class _Keeper:
 
     def _become(self, order: Order, waiting: int) -> NoReturn:
         try:
+            env = order.env | (held_back.variables(self._scratch) if self._guard.files else {})
             os.setsid()
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             for number, name in ((1, "stdout"), (2, "stderr")):
@@ -150,7 +151,7 @@ class _Keeper:
                 except OSError as error:
                     self._say({"forbidden": error.strerror})
                 else:
-                    os.execve(order.command[0], order.command, order.env)
+                    os.execve(order.command[0], order.command, env)
         except OSError as error:
             print(f"oombench: cannot start {order.command[0]}: {error}", file=sys.stderr, flush=True)
         finally:

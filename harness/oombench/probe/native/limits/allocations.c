@@ -1,27 +1,6 @@
-/* An allocation's way through the books: it is claimed, charged, passed on, and then kept or taken back. */
+/* An allocation's way through the ledger: it is claimed, charged, passed on, and then kept or taken back. */
 #include "limits.h"
 #include <pthread.h>
-
-/* The second fills a pool of torch's for vLLM, so torch counts what it takes. */
-static const char *const TORCHS[] = {"libc10_cuda", "cumem_allocator", NULL};
-
-static int is_outside_torch(const void *caller) {
-  static __thread const void *last;
-  static __thread int outside;
-  if (caller != last) outside = !is_in_library(last = caller, TORCHS);
-  return outside && !ledger.all_is_torchs;
-}
-
-claim on_card(int card, uint64_t size, const void *caller) {
-  return (claim){DEVICE, (unsigned)card % MAX_CARDS, rounded_up(size, PAGE), size, is_outside_torch(caller)};
-}
-
-claim on_host(enum kind kind, uint64_t size) { return (claim){kind, 0, size, size, 0}; }
-
-/* The driver takes back what memory pools do not use before it refuses. */
-int granted(const claim *wanted) {
-  return charge(wanted) || (wanted->kind == DEVICE && trim_pools(wanted->card) && charge(wanted));
-}
 
 /* Keeps a charge if the driver granted it too, and takes it back otherwise. */
 int settle(claim wanted, int status, enum table table, uintptr_t key) {

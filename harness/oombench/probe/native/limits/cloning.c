@@ -1,11 +1,10 @@
 /* A fork that takes its parent's place on the virtual device, where a card's state is only this process's memory.
- * Any other fork starts with empty books, and torch refuses it the card, as on a real one. */
+ * Any other fork starts with an empty ledger, and torch refuses it the card, as on a real one. */
 #include "limits.h"
 #include <unistd.h>
 
 typedef void (*handler)(void);
 
-int is_cloning;
 static handler refusals[16];
 static size_t count;
 
@@ -20,14 +19,14 @@ int __register_atfork(handler before, handler in_parent, handler in_child, void 
     refusals[count++] = in_child;
     in_child = count == 1 ? refuse_the_card : NULL;
   }
-  return ((__typeof__(__register_atfork) *)beneath("__register_atfork"))(before, in_parent, in_child, library);
+  return ((__typeof__(__register_atfork) *)next_function("__register_atfork"))(before, in_parent, in_child, library);
 }
 
 int oombench_clone(void) {
-  forget_cell_books(); /* or the parent's context would count beside the clone's */
+  forget_shared_ledger(); /* or the parent's context would count beside the clone's */
   is_cloning = 1;
   int clone = fork();
   is_cloning = 0;
-  if (!clone) rejoin_cell_books();
+  if (!clone) rejoin_shared_ledger();
   return clone;
 }

@@ -1,14 +1,6 @@
 /* The driver's allocations, and what it says of the card's size. Statically linked runtimes end up here too. */
 #include "limits.h"
 
-int cuCtxGetDevice(int *card);
-
-int context_card(void) {
-  int card = 0;
-  PASS_ON(cuCtxGetDevice, &card);
-  return card;
-}
-
 int cuInit(unsigned flags) { return fix_numbering(), PASS_ON(cuInit, flags); }
 
 int cuMemAlloc_v2(void **address, size_t size) {

@@ -12,11 +12,11 @@ enum kind { NOTHING, DEVICE, PINNED, MANAGED };
 
 typedef struct { uint64_t now, peak; } gauge;
 
-/* This process's books, by the cards' numbers as it sees them. probe/measuring/ledger.py mirrors the layout. */
-extern struct books {
+/* This process's ledger, by the cards' numbers as it sees them. probe/measuring/ledger.py mirrors the layout. */
+extern struct ledger_of_process {
   uint64_t used[MAX_CARDS], pinned, peak_pinned, managed, peak_managed;
   uint64_t refused_kind, refused_bytes;
-  uint64_t held_by_others; /* at the last refusal, if it was the driver's: what the card held beyond the cell's books */
+  uint64_t held_by_others; /* at the last refusal, if it was the driver's: what the card held beyond the cell's ledger */
   gauge allocated[MAX_CARDS], reserved[MAX_CARDS]; /* what torch asked for, and what that took of `used` */
   gauge outside[MAX_CARDS];                        /* the rest of `used` */
   uint64_t allocations[MAX_CARDS];                 /* how many torch has made */
@@ -28,13 +28,16 @@ extern struct books {
 int oombench_cell_card(int visible);
 uint64_t oombench_outside_ledger(void);
 
+/* Each file uses only those above it. The functions that stand in for CUDA's come last, and offer nothing. */
 #pragma GCC visibility push(hidden)
 
-/* ---- beneath.c ---- */
+/* ---- forwarding.c ---- */
 
 void *plain_dlsym(void *library, const char *name);
-void *beneath(const char *name);
+void *next_function(const char *name);
 int is_in_library(const void *code, const char *const *names);
+int current_card(void);
+int context_card(void);
 #define CALLER __builtin_return_address(0)
 
 /* The runtime calls the driver, and an allocation must be booked only once. */
@@ -43,48 +46,46 @@ extern __thread int passing_on;
 #define PASS_ON(name, ...)                                     \
   ({                                                           \
     static __typeof__(name) *next;                             \
-    if (!next) next = (__typeof__(name) *)beneath(#name);      \
+    if (!next) next = (__typeof__(name) *)next_function(#name);      \
     passing_on++;                                              \
     int answer = next ? next(__VA_ARGS__) : NOT_INITIALISED;   \
     passing_on--;                                              \
     answer;                                                    \
   })
 
-/* ---- cloning.c ---- */
-
-extern int is_cloning;
-
 /* ---- numbering.c ---- */
 
 void fix_numbering(void);
 void forget_numbering(void);
 
-/* ---- cell.c: the books that a cell's processes share, by the cards' numbers in the cell ---- */
+/* ---- shared_ledger.c: the ledger that a cell's processes share, by the cards' numbers in the cell ---- */
 
 typedef struct { uint64_t used[MAX_CARDS], pinned; uint8_t contexts[MAX_CARDS]; } holding;
 typedef struct { uint64_t used, contexts, pinned; } others;
 
-void enter_cell_books(void);
+void enter_shared_ledger(void);
 others held_by_other_processes(int card);
-void leave_cell_books(const holding *own);
-void forget_cell_books(void);
+void leave_shared_ledger(const holding *own);
+void forget_shared_ledger(void);
 void tell_runner(int card, uint64_t peak, uint64_t refused);
 
-/* ---- books.c ---- */
+/* ---- ledger.c ---- */
 
 /* `size` is what it takes of the card, and `asked` what the caller wanted. */
 typedef struct { enum kind kind; int card; uint64_t size, asked; int outside; } claim;
 
 extern uint64_t card_total; /* UINT64_MAX outside a cell */
+extern int is_cloning;
 
-void rejoin_cell_books(void);
+claim on_card(int card, uint64_t size, const void *caller);
+claim on_host(enum kind kind, uint64_t size);
+void rejoin_shared_ledger(void);
 int charge(const claim *wanted);
 void confirm(const claim *granted);
 void cancel(const claim *charged);
 void refund(const claim *confirmed);
 int refuse(const claim *wanted, int by_driver);
 int free_on_card(int card, size_t *free_bytes);
-uint64_t beyond_books(int card, uint64_t really_held);
 
 /* ---- bookings.c: what each address and handle was charged, until nothing holds it any more ---- */
 
@@ -105,11 +106,13 @@ booking *hold(enum table table, uintptr_t key);
 void let_go(booking *held);
 uint64_t release(enum table table, uintptr_t key);
 
+/* ---- pools.c ---- */
+
+void follow_pools(void);
+int granted(const claim *wanted);
+
 /* ---- allocations.c ---- */
 
-claim on_card(int card, uint64_t size, const void *caller);
-claim on_host(enum kind kind, uint64_t size);
-int granted(const claim *wanted);
 int settle(claim wanted, int status, enum table table, uintptr_t key);
 int settle_small(claim wanted, int status, void *address);
 
@@ -137,16 +140,6 @@ int settle_small(claim wanted, int status, void *address);
     return PASS_ON(name, address);                           \
   }
 
-/* ---- pools.c ---- */
-
-void follow_pools(void);
-int trim_pools(int card);
-
-/* ---- runtime.c and driver.c ---- */
-
-int current_card(void);
-int context_card(void);
-
 #pragma GCC visibility pop
 
 /* CUmemAllocationProp and both kinds of pool properties begin so. */
@@ -154,6 +147,7 @@ typedef struct { int type, handle_types, location_type, card; } placement;
 enum { ON_A_CARD = 1 };
 
 int cuMemFree_v2(void *address);
+int cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes);
 
 static inline uint64_t product(uint64_t a, uint64_t b) { return b && a > UINT64_MAX / b ? UINT64_MAX : a * b; }
 

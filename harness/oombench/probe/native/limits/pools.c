@@ -61,7 +61,7 @@ void follow_pools(void) {
 }
 
 /* True if the card has pools. */
-int trim_pools(int card) {
+static int trim_pools(int card) {
   int found = 0;
   pthread_mutex_lock(&lock);
   for (pool *each = pools; each; each = each->next) {
@@ -72,6 +72,11 @@ int trim_pools(int card) {
   }
   pthread_mutex_unlock(&lock);
   return found;
+}
+
+/* The driver takes back what memory pools do not use before it refuses. */
+int granted(const claim *wanted) {
+  return charge(wanted) || (wanted->kind == DEVICE && trim_pools(wanted->card) && charge(wanted));
 }
 
 /* ---- one allocation ---- */

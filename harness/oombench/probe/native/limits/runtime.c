@@ -1,14 +1,6 @@
 /* The runtime's allocations, and what it says of the card's size. */
 #include "limits.h"
 
-int cudaGetDevice(int *card);
-
-int current_card(void) {
-  int card = 0;
-  PASS_ON(cudaGetDevice, &card);
-  return card;
-}
-
 int cudaGetDeviceCount(int *count) { return fix_numbering(), PASS_ON(cudaGetDeviceCount, count); }
 
 int cudaMalloc(void **address, size_t size) {
@@ -39,11 +31,6 @@ int cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
   *total_bytes = card_total;
   follow_pools();
   return free_on_card(current_card(), free_bytes);
-}
-
-uint64_t oombench_outside_ledger(void) {
-  size_t free_bytes = 0, total_bytes = 0;
-  return PASS_ON(cudaMemGetInfo, &free_bytes, &total_bytes) ? 0 : beyond_books(current_card(), total_bytes - free_bytes);
 }
 
 enum { TOTAL_MEMORY_AT = 288 }; /* in cudaDeviceProp of CUDA 11, 12 and 13 */

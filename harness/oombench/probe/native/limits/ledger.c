@@ -2,8 +2,9 @@
 #include "limits.h"
 #include <pthread.h>
 
-struct books oombench_ledger;
+struct ledger_of_process oombench_ledger;
 uint64_t card_total = UINT64_MAX;
+int is_cloning;
 
 static uint64_t overhead, pinned_limit;
 static holding own;
@@ -16,10 +17,10 @@ static void go_on(void) { pthread_mutex_unlock(&lock); }
 /* What a parent holds stays the parent's. */
 static void start_empty(void) {
   if (is_cloning) return go_on();
-  ledger = (struct books){.all_is_torchs = ledger.all_is_torchs, .on_refusal = ledger.on_refusal};
+  ledger = (struct ledger_of_process){.all_is_torchs = ledger.all_is_torchs, .on_refusal = ledger.on_refusal};
   own = (holding){0};
   memset(highest, 0, sizeof highest);
-  forget_cell_books();
+  forget_shared_ledger();
   forget_numbering();
   go_on();
 }
@@ -39,19 +40,35 @@ __attribute__((constructor)) static void configure(void) {
 static void enter(void) {
   hold_still();
   fix_numbering();
-  enter_cell_books();
+  enter_shared_ledger();
 }
 
 static void leave(void) {
-  leave_cell_books(&own);
+  leave_shared_ledger(&own);
   go_on();
 }
 
 /* For a clone, which holds what its template held. */
-void rejoin_cell_books(void) {
+void rejoin_shared_ledger(void) {
   static const holding nothing;
   if (memcmp(&own, &nothing, sizeof own)) enter(), leave();
 }
+
+/* The second fills a pool of torch's for vLLM, so torch counts what it takes. */
+static const char *const TORCHS[] = {"libc10_cuda", "cumem_allocator", NULL};
+
+static int is_outside_torch(const void *caller) {
+  static __thread const void *last;
+  static __thread int outside;
+  if (caller != last) outside = !is_in_library(last = caller, TORCHS);
+  return outside && !ledger.all_is_torchs;
+}
+
+claim on_card(int card, uint64_t size, const void *caller) {
+  return (claim){DEVICE, (unsigned)card % MAX_CARDS, rounded_up(size, PAGE), size, is_outside_torch(caller)};
+}
+
+claim on_host(enum kind kind, uint64_t size) { return (claim){kind, 0, size, size, 0}; }
 
 static uint64_t less(uint64_t from, uint64_t taken) { return from > taken ? from - taken : 0; }
 
@@ -138,9 +155,12 @@ int free_on_card(int card, size_t *free_bytes) {
 }
 
 /* This process's context, its loaded kernels, and whatever is no part of the cell. */
-uint64_t beyond_books(int card, uint64_t really_held) {
+uint64_t oombench_outside_ledger(void) {
+  size_t free_bytes = 0, total_bytes = 0;
+  if (PASS_ON(cudaMemGetInfo, &free_bytes, &total_bytes)) return 0;
+  int card = current_card();
   enter();
   others rest = held_by_other_processes(oombench_cell_card(card));
   leave();
-  return less(really_held, ledger.used[card] + rest.used + rest.contexts * overhead);
+  return less(total_bytes - free_bytes, ledger.used[card] + rest.used + rest.contexts * overhead);
 }

@@ -11,7 +11,7 @@ void *plain_dlsym(void *library, const char *name) {
   return found(library, name);
 }
 
-void *beneath(const char *name) {
+void *next_function(const char *name) {
   static const char *const libraries[] = {"libcudart.so.13", "libcudart.so.12", "libcudart.so.11.0", "libcuda.so.1"};
   void *function = plain_dlsym(RTLD_NEXT, name);
   /* A library that Python loaded privately is not among the "next" ones. */
@@ -29,4 +29,20 @@ int is_in_library(const void *code, const char *const *names) {
   for (const char *file = basename(found.dli_fname); *names; names++)
     if (!strncmp(file, *names, strlen(*names))) return 1;
   return 0;
+}
+
+int cudaGetDevice(int *card);
+
+int current_card(void) {
+  int card = 0;
+  PASS_ON(cudaGetDevice, &card);
+  return card;
+}
+
+int cuCtxGetDevice(int *card);
+
+int context_card(void) {
+  int card = 0;
+  PASS_ON(cuCtxGetDevice, &card);
+  return card;
 }

@@ -1,4 +1,4 @@
-/* The books that a cell's processes share: a file with a row for each.
+/* The ledger that a cell's processes share: a file with a row for each.
  *
  * A process keeps a lock on its row. The kernel drops that however the process ends, and a fork does not inherit it,
  * so a row counts exactly while its process lives. The caller lets one thread in at a time. */
@@ -13,7 +13,7 @@
 
 enum { DOOR = 0, FIRST_ROW = 1 }; /* the bytes that are locked */
 
-static char books_path[PATH_MAX], events_path[PATH_MAX];
+static char ledger_path[PATH_MAX], events_path[PATH_MAX];
 static int file = -1, own_row;
 static struct stat opened;
 
@@ -21,7 +21,7 @@ static struct stat opened;
 __attribute__((constructor)) static void find_scratch(void) {
   const char *scratch = getenv("OOMBENCH_SCRATCH");
   if (!scratch) return;
-  snprintf(books_path, sizeof books_path, "%s/books", scratch);
+  snprintf(ledger_path, sizeof ledger_path, "%s/ledger", scratch);
   snprintf(events_path, sizeof events_path, "%s/events", scratch);
 }
 
@@ -38,9 +38,9 @@ static int is_open(void) {
   return file >= 0 && !fstat(file, &now) && now.st_dev == opened.st_dev && now.st_ino == opened.st_ino;
 }
 
-void enter_cell_books(void) {
+void enter_shared_ledger(void) {
   int joining = !is_open();
-  if (joining) file = *books_path ? open(books_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
+  if (joining) file = *ledger_path ? open(ledger_path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
   if (file < 0) return;
   lock_byte(F_SETLKW, F_WRLCK, DOOR);
   if (!joining) return;
@@ -61,17 +61,17 @@ others held_by_other_processes(int card) {
   return sum;
 }
 
-void leave_cell_books(const holding *own) {
+void leave_shared_ledger(const holding *own) {
   if (file < 0) return;
   /* Going on would let the other processes take memory that this one holds. */
   if (pwrite(file, own, sizeof *own, own_row * sizeof *own) != sizeof *own) {
-    dprintf(STDERR_FILENO, "oombench: cannot write %s: %m. Free some space there.\n", books_path);
+    dprintf(STDERR_FILENO, "oombench: cannot write %s: %m. Free some space there.\n", ledger_path);
     _exit(1);
   }
   lock_byte(F_SETLK, F_UNLCK, DOOR);
 }
 
-void forget_cell_books(void) {
+void forget_shared_ledger(void) {
   if (is_open()) close(file);
   file = -1;
 }

@@ -1,8 +1,11 @@
 """Trials whose records are made up."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
+from made_up import record
 from oombench.analyses.trials import Trials
+from oombench.cell import Result
 
 
 class MadeUpTrials(Trials):
@@ -15,3 +18,7 @@ class MadeUpTrials(Trials):
     def _measure(self, changes, point, fresh, trace):
         place = (point.stack, point.overlays) if point else (self.stack, ())
         return self._made_up(*place, changes=changes, fresh=fresh, trace=trace)
+
+
+def result(*arguments, reused=False, **fields):
+    return Result(record(*arguments, **fields), Path("record.json"), reused)

@@ -11,6 +11,7 @@ from oombench.records.record import MEASURED, DeviceKind, Record
 # One card's size differs this much between drivers. A corrected card table must not switch a gate off.
 _DRIVERS_DIFFER = 0.02
 EDITED = "measured before the program was edited"
+OTHER_VARIABLES = "measured with other environment variables"
 
 
 class CellKey(NamedTuple):
@@ -41,7 +42,7 @@ def likenesses(record: Record) -> tuple[CellKey, ...]:
 
 
 def on_any_stack_and_device(case: str, variant: str | None, changes: Sequence[str]) -> tuple[object, ...]:
-    """What a GPU's cell shares with its virtual twin."""
+    """What a GPU's cell shares with the same cell on the virtual device."""
     return case, variant, _in_one_order(changes)
 
 
@@ -150,6 +151,8 @@ def comparison_doubt(old: Record, new: Record) -> str | None:
     """What else than the packages may have moved the figures of two comparable records."""
     if _is_edited_program(old, new):
         return EDITED
+    if old.environment != new.environment:
+        return OTHER_VARIABLES
     if old.probe_digest != new.probe_digest:
         return "measured by another probe"
     return "measured on another size of the card" if old.device.memory_bytes != new.device.memory_bytes else None

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from oombench.libraries import KNOWN
-from oombench.records.identity import EDITED
+from oombench.records.identity import EDITED, OTHER_VARIABLES
 from oombench.records.record import DeviceFacts, Failure, Record
 from oombench.records.studies import Run, Study
 from oombench.sizes import format_size
@@ -161,8 +161,8 @@ def leak_label(comparison: Comparison) -> str:
 
 
 def doubt_label(comparison: Comparison) -> str:
-    if comparison.doubt == EDITED:
-        return f"The older record was {EDITED}."
+    if comparison.doubt in (EDITED, OTHER_VARIABLES):
+        return f"The older record was {comparison.doubt}."
     return f"The older record was {comparison.doubt}, so a difference may be oombench's own. Rerun both to be sure."
 
 

@@ -54,7 +54,7 @@ def write_report(
 
 def extras_of(found: Results, results: Path, studies: Sequence[Path], warn: Warn) -> Extras:
     """The calibration is that of the first folder in which a cell ran on both devices."""
-    folders = [results, *filter(None, [found.baseline])]
+    folders = [results, found.baseline]
     searched = dict.fromkeys(folder.resolve() for folder in (*folders, *studies))
     pairs: list[Pair] = []
     for folder in (folder / CALIBRATION_FOLDER for folder in folders):

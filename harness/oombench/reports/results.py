@@ -12,6 +12,7 @@ from oombench.records.store import Warn
 from oombench.reports.labels import counted, device_label
 from oombench.verdicts.baseline import (
     baseline_near,
+    default_baseline,
     is_baseline,
     load_baseline,
     refuse_damage,
@@ -48,7 +49,7 @@ class Results:
     runs: list[Record]
     """Every run up to those."""
     missing: list[Missing]
-    baseline: Path | None
+    baseline: Path
 
 
 def judge_folder(
@@ -66,8 +67,8 @@ def judge_folder(
     current = current_records(runs)
     runs += _earlier_runs(required_results(history, warn).values(), runs) if history else []
     folder = baseline or baseline_near(results)
-    accepted = required_baseline(baseline) if baseline else load_baseline(folder, refuse_damage) if folder else []
-    if is_gate and not folder:
+    accepted = required_baseline(baseline) if baseline else default_baseline(warn, folder)
+    if is_gate and not accepted:
         warn(f"There is no baseline beside {results}, so a rise cannot be seen. Name one with --baseline.")
     judgements = judge_stored(current, runs, accepted)
     missing = _missing_cells(current, lost, accepted)

@@ -28,19 +28,19 @@ def required_baseline(folder: Path) -> list[Record]:
     return records
 
 
-def default_baseline(warn: Warn) -> list[Record]:
+def default_baseline(warn: Warn, folder: Path = DEFAULT_BASELINE) -> list[Record]:
     """It may be missing, and a folder of that name may hold anything unless `accept` has written to it."""
-    return load_baseline(DEFAULT_BASELINE, refuse_damage if _is_accepted(DEFAULT_BASELINE) else warn)
+    return load_baseline(folder, refuse_damage if _is_accepted(folder) else warn)
 
 
-def baseline_near(results: Path) -> Path | None:
+def baseline_near(results: Path) -> Path:
     """The results themselves if they are a baseline, or else `reports` beside them or beside a folder above them.
 
     So a report on the same results is the same from any working folder.
     """
     results = results.resolve()
     places = [*filter(is_baseline, [results]), *(folder / DEFAULT_BASELINE for folder in results.parents)]
-    return next(filter(_is_accepted, places), None)
+    return next(filter(_is_accepted, places), results.parent / DEFAULT_BASELINE)
 
 
 def is_baseline(folder: Path) -> bool:

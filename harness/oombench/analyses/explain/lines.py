@@ -40,6 +40,7 @@ class Explanation:
             "settings": "the settings, the model's shape or the script",
             "packages": f"the packages ({packages})" if packages else "the stack's Python or files",
             "device": "the device",
+            "environment": "the environment variables",
             "hub_kernels": "transformers' Hub kernels",
             "probe": "oombench's probe",
         }

@@ -2,9 +2,8 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -27,8 +26,7 @@ GENERATOR_TAG = '<meta name="generator" content="oombench">'
 _HERE = Path(__file__).parent
 
 
-@dataclass(frozen=True)
-class Extras:
+class Extras(NamedTuple):
     """What the site shows beside the judged records."""
 
     missing: Sequence[Missing] = ()
@@ -49,7 +47,7 @@ def site_files(
         case_pages={case.name: case.page for case in cases},
         sweeps=sweeps,
         findings=studies.finding_views(sweeps),
-        remedies=studies.remedy_views(extras.studies),
+        remedies=studies.newest_remedies(extras.studies),
     )
 
     def page(name: str, template: str, **values: Any) -> dict[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from oombench.records.record import MEASURED
-from oombench.records.studies import AnyStudy, Finding, Release, Remedy, RemedyStudy, Step, SweepStudy, Today
+from oombench.records.studies import AnyStudy, Finding, Release, RemedyStudy, Step, SweepStudy, Today
 from oombench.reports.labels import case_label, caveats_of
 from oombench.reports.site.cases import page_name
 from oombench.storage import digest
@@ -73,17 +73,8 @@ class FindingView:
         return self.finding.today in ("still there", "higher")
 
 
-@dataclass(frozen=True)
-class RemedyView:
-    study: RemedyStudy
-
-    @property
-    def anchor(self) -> str:
-        return f"remedy-{digest(_subject(self.study))[:10]}"
-
-    @property
-    def fitting(self) -> list[Remedy]:
-        return [remedy for remedy in self.study.remedies if remedy.fits]
+def remedy_anchor(study: RemedyStudy) -> str:
+    return f"remedy-{digest(_subject(study))[:10]}"
 
 
 def sweep_views(studies: Sequence[AnyStudy]) -> list[SweepView]:
@@ -92,9 +83,9 @@ def sweep_views(studies: Sequence[AnyStudy]) -> list[SweepView]:
     return list(map(SweepView, sweeps))
 
 
-def remedy_views(studies: Sequence[AnyStudy]) -> list[RemedyView]:
+def newest_remedies(studies: Sequence[AnyStudy]) -> list[RemedyStudy]:
     remedies = [study for study in _newest(studies) if isinstance(study, RemedyStudy)]
-    return [RemedyView(study) for study in sorted(remedies, key=lambda study: (case_label(study), study.before.stack))]
+    return sorted(remedies, key=lambda study: (case_label(study), study.before.stack))
 
 
 def finding_views(sweeps: Sequence[SweepView]) -> list[FindingView]:

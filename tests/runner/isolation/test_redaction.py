@@ -99,7 +99,7 @@ def test_ordinary_values_stay_readable():
 
 
 def test_the_published_records_lose_nothing():
-    for record in oombench.load_records(Path(__file__).parents[2] / "reports")[::8]:
+    for record in oombench.load_records(Path(__file__).parents[3] / "reports")[::8]:
         fields = record.model_dump(mode="json")
         assert Redactor(record.settings, record.changes).value(fields) == fields
 

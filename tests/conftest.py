@@ -52,6 +52,16 @@ def tiny_case(tmp_path):
 
 
 @pytest.fixture
+def script_case(tiny_case, tmp_path):
+    def write(code, **fields):
+        (tmp_path / "job.py").write_text("import torch\n" + dedent(code))
+        blank = {"model": None, "lora": None, "data": None, "training": {}}
+        return tiny_case(**blank, recipe="script", script="job.py", **fields)
+
+    return write
+
+
+@pytest.fixture
 def run_cells(tmp_path):
     """Runs `oombench run` on the virtual device, and gives its records. One at a time, cells share imports."""
 

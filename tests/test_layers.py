@@ -48,6 +48,7 @@ PROBE_LAYERS = [
     "template",
     "checkpoint",
     "virtual",
+    "steps",
     "recipes",
     "programs",
     "measured_run",

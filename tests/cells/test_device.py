@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import textwrap
 
 import pytest
 
@@ -11,16 +10,6 @@ from commands import oombench
 from oombench.runner.device.native import find_compiler, virtual_library
 
 MiB = 1 << 20
-
-
-@pytest.fixture
-def script_case(tiny_case, tmp_path):
-    def write(code, **fields):
-        (tmp_path / "job.py").write_text("import torch\n" + textwrap.dedent(code))
-        blank = {"model": None, "lora": None, "data": None, "training": {}}
-        return tiny_case(**blank, recipe="script", script="job.py", **fields)
-
-    return write
 
 
 @pytest.mark.cells
@@ -57,6 +46,39 @@ def test_only_what_was_not_computed_or_understood_is_a_caveat(script_case, run_c
     read, call = (caveat for caveat in record["caveats"] if "virtual device" in caveat)
     assert read.startswith("job.py in blind read a value")
     assert "cudaGraphClone" in call
+
+
+@pytest.mark.cells
+@pytest.mark.parametrize("stack", ["old", "new"])
+def test_no_value_reaches_the_host_as_garbage_or_without_a_caveat(script_case, run_cells, stack):
+    code = """
+        import ctypes
+        def copied(count, dtype):
+            into = torch.full((count,), 3, dtype=dtype)
+            return into.copy_(torch.empty(count, dtype=dtype, device="cuda")).float().unique().tolist()
+        def after_an_address_was_taken():
+            counts, kept = torch.arange(4, device="cuda"), torch.zeros(4, device="cuda")
+            counts.data_ptr(), kept.data_ptr()
+            assert len(counts[kept > 0]) == 4
+        def after_torchs_own_kernels():
+            assert (counts * 2).sum().item() == 12
+        def after_an_extensions_kernel():
+            process = ctypes.CDLL(None)
+            process.cudaLaunchKernel(process.strlen)
+            return counts.tolist()
+        assert copied(5000, torch.float32) == copied(1 << 20, torch.float16) == [0.5]
+        assert copied(1 << 20, torch.uint8) == [0]
+        parked, library = torch.full((1 << 20,), 3.0), {"__file__": "/site-packages/library.py"}
+        eval("lambda to, tensor: to.copy_(tensor)", library)(parked, torch.empty(1 << 20, device="cuda"))
+        assert not parked.any()
+        counts = torch.arange(4, device="cuda")
+        after_an_address_was_taken(), after_torchs_own_kernels(), after_an_extensions_kernel()
+    """
+    [record] = run_cells(script_case(code), "--stack", stack)
+
+    assert record["outcome"] == "fits", record["failure"]
+    places = [caveat.split()[2] for caveat in record["caveats"] if "read a value" in caveat]
+    assert places == ["copied", "<lambda>", "after_an_address_was_taken", "after_an_extensions_kernel"]
 
 
 @pytest.mark.cells

@@ -36,7 +36,12 @@ def test_a_long_second_sample_runs_out_of_memory_in_step_two(run_variants, stack
 
     fits, long = records[None], records["long"]
     assert (fits["outcome"], fits["device"]["kind"], fits["oom"]) == ("fits", "virtual", None)
-    assert fits["work"] == {"steps": 2, "trainable_parameters": 8192, "batches": [[[1, 256]]] * 2}
+    assert fits["work"] == {
+        "steps": 2,
+        "trainable_parameters": 8192,
+        "batches": [[[1, 256]]] * 2,
+        "settled_batch_size": None,
+    }
     assert {(span["phase"], span["step"]) for span in fits["phases"]} >= {("forward", 1), ("backward", 2)}
     assert fits["peak_allocated_bytes"] == max(step["peak_allocated_bytes"] for step in fits["steps"])
     assert 256 * VOCABULARY * 4 < fits["peak_allocated_bytes"] <= fits["peak_reserved_bytes"]

@@ -1,8 +1,12 @@
 """A `Trainer` runs to its end, less the steps that measured ones cover."""
 
+import json
+import shutil
 from pathlib import Path
 
 import pytest
+
+from guards import written
 
 pytestmark = pytest.mark.cells
 
@@ -69,6 +73,28 @@ for make in (
     assert said(short.record, "--every-step")
 
 
+@pytest.mark.parametrize(("stack", "seed"), [("old", 1), ("new", 2)])
+def test_whatever_makes_a_late_step_larger_the_peak_is_that_of_every_step(
+    script_case, run_cells, tmp_path, stack, seed
+):
+    programs = Path(__file__).with_name("programs")
+    (tmp_path / "site-packages").mkdir()
+    shutil.copy(programs / "late_library.py", tmp_path / "site-packages")
+    case = script_case(
+        (programs / "late_changes.py").read_text(), args=[str(seed)], requires=["transformers", "accelerate", "peft"]
+    )
+
+    def jobs(*options):
+        (record,) = run_cells(case, "--stack", stack, *options)
+        assert record["coverage"]["whole"], record["failure"]
+        return json.loads((written(tmp_path) / "results.json").read_text())
+
+    default, every_step = jobs(), jobs("--every-step")
+    assert {name: peak for name, (peak, _) in default.items()} == {name: peak for name, (peak, _) in every_step.items()}
+    assert [name for name, (peak, _) in default.items() if peak < 64 << 20] == ["nothing"]
+    assert [name for name, (_, skips_where_it_should) in default.items() if not skips_where_it_should] == []
+
+
 def test_no_step_is_left_out_where_a_later_one_may_differ(run_script):
     jobs = """
 kept = []
@@ -104,6 +130,34 @@ trainer([50], parts=parts, per_device_eval_batch_size=1).evaluate()
     assert ran.record["outcome"] == "oom", ran.stderr
     assert (ran.record["oom"]["phase"], ran.record["work"]["steps"]) == ("evaluate", 45)
     assert said(ran.record, "stopped training early")
+
+
+def test_a_callback_that_stops_on_a_noted_metric_or_raises_leaves_a_job_that_fits_so_far(run_script):
+    jobs = """
+class Noting(t.TrainerCallback):
+    loss = 9
+    def on_log(self, args, state, control, logs, **_):
+        self.loss = logs.get("loss", 9)
+    def on_step_end(self, args, state, control, **_):
+        control.should_training_stop = self.loss < 1
+class Pruning(t.TrainerCallback):
+    def on_log(self, *_, **__):
+        raise LookupError
+trainer([50] * 12, parts={"callbacks": [Noting()]}, logging_steps=1).train()
+try:
+    trainer([50] * 12, parts={"callbacks": [Pruning()]}, logging_steps=1).train()
+except LookupError:
+    pass
+class Large(t.Trainer):
+    def compute_loss(self, model, inputs, **named):
+        torch.empty(len(inputs["input_ids"]) << 30, dtype=torch.uint8, device="cuda")
+        return super().compute_loss(model, inputs, **named)
+trainer([50] * 32, Large, per_device_train_batch_size=16, auto_find_batch_size=True).train()
+"""
+    record = run_script(TRAINER + jobs).record
+    assert (record["outcome"], record["coverage"]["whole"]) == ("fits", False)
+    assert said(record, "A callback stopped the training") and said(record, "LookupError ended the training")
+    assert record["work"]["settled_batch_size"] == 12
 
 
 def test_ranks_leave_out_the_same_steps(run_script):

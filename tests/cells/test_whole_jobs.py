@@ -1,5 +1,6 @@
 """A program runs to its end, in all its processes, and "fits" is said of nothing less."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ def said(record, words):
 @pytest.mark.parametrize(
     ("name", "step", "line"),
     [
+        ("filters_by_score", None, "kept.cuda()"),
         ("keeps_rows_by_mask", None, "(kept)"),
         ("oom_in_child", None, "torch.empty"),
         ("oom_in_thread", None, "torch.empty"),
@@ -29,7 +31,9 @@ def said(record, words):
 )
 def test_an_oom_is_found_wherever_it_comes(run_script, name, step, line):
     ran = run_script(program(name))
-    assert (ran.record["outcome"], ran.record["coverage"]["whole"]) == ("oom", False), ran.stderr
+    is_caught = name == "skips_every_batch"
+    assert (ran.record["outcome"], ran.record["coverage"]["whole"]) == ("oom", is_caught), ran.stderr
+    assert bool(ran.record["oom"]["caught"]) == is_caught
     assert ran.record["oom"]["step"] == step
     assert line in ran.record["oom"]["where"]
 
@@ -97,34 +101,69 @@ RETRYING = """
 """
 
 
-def test_a_smaller_try_that_did_the_work_fits_with_a_caveat(run_script):
-    ways = """
+def test_only_a_retry_that_is_known_by_its_library_fits(run_script):
+    search = """
     from accelerate.utils import find_executable_batch_size
-    find_executable_batch_size(lambda batch_size: train(batch_size), starting_batch_size=20000)()
-    for rows in (40000, 20000, 100):
+    @find_executable_batch_size(starting_batch_size=20000, reduce_batch_size_fn=iter([16000, 100]).__next__)
+    def main(batch_size):
+        train(batch_size)
+    main()
+    """
+    record = run_script(RETRYING + search).record
+    assert (record["outcome"], record["coverage"]["whole"]) == ("fits", True), record["oom"]
+    assert record["work"]["settled_batch_size"] == 100
+
+
+DROPPING = {
+    "train.py:11 in <module>": """
+    for rows in (20000, 100):  # a retry to the eye, but nobody knows that it does the same work
         try:
             train(rows)
             break
         except torch.cuda.OutOfMemoryError:
-            torch.cuda.empty_cache()
-    try:
-        train(20000)
-    except RuntimeError:
-        for _ in range(10):
-            train(2000)
-    """
-    ran = run_script(RETRYING + ways)
-    assert (ran.record["outcome"], ran.record["coverage"]["whole"]) == ("fits", True), ran.record["oom"]
-    assert said(ran.record, "tried again")
+            pass
+    """,
+    "in tolerating: yield": """
+    import contextlib
+    @contextlib.contextmanager
+    def tolerating():
+        try:
+            yield
+        except RuntimeError:
+            pass
+    tolerating()(train)(20000)
+    """,
+    "in in_backward": """
+    def in_backward():
+        try:
+            loss = model(torch.randn(8, 64, device="cuda")).mean()
+            loss.register_hook(lambda _: torch.empty(1 << 40, device="cuda"))
+            loss.backward()
+        finally:
+            return
+    in_backward()
+    """,
+    "in main": """
+    from accelerate.utils import find_executable_batch_size
+    @find_executable_batch_size(starting_batch_size=20000, reduce_batch_size_fn=lambda: 100)
+    def main(batch_size):
+        train(batch_size)
+        try: train(20000)
+        except RuntimeError: pass
+    main()
+    """,
+    "pin_memory": """
+    try: torch.empty(1 << 30, dtype=torch.uint8, pin_memory=True)
+    except RuntimeError: pass
+    """,
+}
 
 
-@pytest.mark.parametrize(
-    "sizes", ["(100, 20000, 100, 100):\n        try: train(rows)", "(40000, 20000):\n        try: train(rows); break"]
-)
-def test_one_skipped_batch_or_tries_that_all_fail_are_an_oom(run_script, sizes):
-    record = run_script(f"{RETRYING}\n    for rows in {sizes}\n        except RuntimeError: continue").record
-    assert record["outcome"] == "oom"
-    assert "the work was not done again" in record["oom"]["message"]
+@pytest.mark.parametrize("place", DROPPING)
+def test_any_other_caught_oom_is_an_oom_that_says_where(run_script, place):
+    record = run_script(RETRYING + DROPPING[place], "--set", "card.pinned_memory=512MiB").record
+    assert (record["outcome"], record["coverage"]["whole"]) == ("oom", True), record["failure"]
+    assert place in record["oom"]["caught"]
 
 
 def test_a_value_that_was_not_computed_does_not_shrink_the_job(run_script):
@@ -155,22 +194,18 @@ def test_a_value_that_was_not_computed_does_not_shrink_the_job(run_script):
     assert (ran.record["coverage"]["steps_run"], ran.record["coverage"]["whole"]) == (8, True)
 
 
-def test_a_loop_that_ends_on_a_made_up_loss_only_fits_so_far(run_script):
-    record = run_script("""
-        import torch
-        model = torch.nn.Linear(1024, 1024).cuda()
-        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-        def epoch():
-            loss = model(torch.randn(1024, 1024, device="cuda")).mean()
-            loss.backward()
-            optimizer.step()
-            return loss.item()
-        for _ in range(8):
-            if epoch() < 1.0:
-                break
-    """).record
+@pytest.mark.parametrize("stack", ["old", "new"])
+def test_a_loop_that_may_have_ended_on_a_made_up_loss_only_fits_so_far(script_case, run_cells, stack):
+    (record,) = run_cells(script_case(program("own_loops")), "--stack", stack)
+    marked = [number for number, line in enumerate(program("own_loops").splitlines(), 2) if "# so far" in line]
+    assert (record["outcome"], record["coverage"]["whole"]) == ("fits", False), record["failure"]
+    assert [int(line) for line in re.findall(r"The loop at job.py:(\d+)", str(record["caveats"]))] == marked
+
+
+def test_training_on_what_made_up_scores_chose_only_fits_so_far(run_script):
+    record = run_script(program("filters_by_score").replace("scores > 0", "scores > 0.7")).record
     assert (record["outcome"], record["coverage"]["whole"]) == ("fits", False)
-    assert said(record, "train.py:12 ends or skips")
+    assert said(record, "before training began")
 
 
 ENDLESS = """
@@ -197,6 +232,21 @@ def test_an_endless_loop_is_stopped_but_not_while_it_grows_under_an_old_peak(run
 def test_an_endless_loop_without_steps_is_stopped_too(run_script):
     record = run_script(ENDLESS.format("pass"), "--set", "patience=1").record
     assert (record["outcome"], record["coverage"]["whole"]) == ("fits", False)
+
+
+@pytest.mark.parametrize(("then", "outcome"), [("pass", "fits"), ("step == 3 and time.sleep(999)", "timeout")])
+def test_at_the_timeout_a_loop_that_goes_on_fits_so_far_and_one_that_hangs_does_not(run_script, then, outcome):
+    stepping = ENDLESS.format(f"output.sum().backward(); optimizer.step(); {then}")
+    record = run_script(stepping, "--every-step", "--timeout=8").record
+    assert (record["outcome"], record["coverage"]["whole"]) == (outcome, False)
+    assert record["peak_allocated_bytes"] > GiB
+    assert said(record, "still training at its timeout") == (outcome == "fits")
+
+
+def test_a_small_leak_is_reported(run_script):
+    leaking = "output.sum().backward(); optimizer.step(); kept.append(torch.empty(39 << 8, device='cuda'))"
+    record = run_script(ENDLESS.format(leaking).replace("itertools.count()", "range(8)")).record
+    assert record["leak_bytes_per_step"] == 39 << 10
 
 
 def test_a_model_can_be_copied_saved_and_deleted_while_it_is_watched(run_script):

@@ -18,11 +18,10 @@ from .hooks import after_import, hide_from_compiler
 from .libraries import gathered, known
 from .measuring import garbage, ledger, outside, ranks
 from .measuring.context import Context
-from .measuring.frames import describe_error
+from .measuring.frames import describe_error, is_users
 from .measuring.meter import Meter
 from .measuring.ooms import OomWatch
 from .measuring.races import LoaderThreads, let_woken_threads_wait, stop_full_collections, watch_data_parallel
-from .measuring.source import is_users
 from .measuring.tracing import Tracer
 from .measuring.work import Work
 from .measuring.zero import Engines
@@ -68,7 +67,7 @@ class _Measurement:
         self._fits: bool | None = None
         self._ending = threading.RLock()
         meter = Meter(is_quiet=is_child)
-        ooms = OomWatch(meter, gathered("gives_up"))
+        ooms = OomWatch(meter)
         tracer = Tracer(job.trace, meter, ooms) if job.trace else None
         work = Work(meter, is_checked=job.is_recipe, reads_embeddings=not job.is_program)
         self.context = Context(job, scratch, meter, work, tracer, ooms, self._end, is_child)
@@ -113,31 +112,28 @@ class _Measurement:
 
     def _outcome(self, error: BaseException | None) -> Ended:
         context, ooms = self.context, self.context.ooms
-        refusal = ooms.recognise(error) if error else None
-        # A recipe's work is checked instead.
-        if refusal := refusal or (ooms.lost_work() if context.job.is_program else None):
-            return Ended("oom", refusal)
-        if error and not context.was_stopped():
+        error = None if context.was_stopped() and not (error and ooms.recognise(error)) else error
+        if refusal := (error and ooms.recognise(error)) or ooms.caught():
+            return Ended("oom", refusal, raised=error is not None)
+        if error:
             return Ended(
                 "error", failure=replace(_explained(error), phase=context.meter.phase, step=context.meter.step)
             )
-        if ooms.count:
-            events.caveat("The card ran out of memory during the run. That was caught, and the work was tried again.")
         return Ended("fits")
 
     def _report(self, ending: Ended) -> bool:
         context, meter = self.context, self.context.meter
         meter.flush()
-        context.work.report()
+        context.work.report(context.ooms.settled_batch_size)
         outside.report()
         for report in context.at_end:
             report()
         if context.virtual and meter.cards():
-            importlib.import_module(".virtual.blindness", __package__).report(meter.peak_allocated)
+            importlib.import_module(".virtual.reads", __package__).report(meter.peak_allocated)
         self._loader_threads.report(meter.phase_of_peak)
         if context.tracer is not None:
             context.tracer.save()
         beyond = ledger.outside_ledger() if meter.cards() and not context.virtual else None
         others, is_child = ledger.books.held_by_others, self._was_started_by_the_program()
         events.emit(replace(ending, outside_allocator_bytes=beyond, held_by_others=others, is_child=is_child))
-        return ending.outcome == "fits"
+        return ending.outcome == "fits" or (ending.outcome == "oom" and not ending.raised)

@@ -34,6 +34,10 @@ class Library:
     """The same, where any value will do."""
     finds_nothing: tuple[str, ...] = ()
     """The same, where a mask looks for a defect. Elsewhere a mask that was not computed keeps every row."""
+    falls_back_to_pageable: tuple[str, ...] = ()
+    """Patterns of the files that catch a refusal of pinned memory, and keep the same data in pageable memory."""
+    tallies: tuple[str, ...] = ()
+    """Attributes that change as a job goes on and bear on no step's memory, as `package:Class.name` or `Class.*`."""
     saved_and_loaded: tuple[str, ...] = ()
     """Classes with `save_pretrained` or `from_pretrained`, as `module:Class`."""
     configs: tuple[tuple[str, str], ...] = ()

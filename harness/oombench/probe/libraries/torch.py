@@ -13,6 +13,7 @@ _PIN = "--set 'requires=[{0}]', or {0} among the `pins` of the case's stack"
 LIBRARY = Library(
     # The cudaMallocAsync backend says so when set_per_process_memory_fraction stops it, and then asks CUDA for nothing.
     gives_up=("Allocation on device",),
+    tallies=("torch:GradScaler.*", "torch:RemovableHandle.*", "torch:_BatchNorm._buffers"),
     explains=(
         (
             r"module 'torch\.jit' has no attribute 'script'",

@@ -17,6 +17,10 @@ TRAINERS_LOGGING = (
     r"(_maybe_log_save_evaluate|_(fast_)?inner_training_loop|_finalize_training|_run_epoch|compute_loss|_compute_loss"
     r"|get_batch(_loss)?_metrics|evaluation_loop|nested_numpify|log|global_masked_mean|nanmin|nanmax)"
 )
+_NOT_FOR_STEPS = """
+    train_dataset eval_dataset _eval_dataloaders data_collator lr_scheduler callback_handler _memory_tracker
+    current_flos _tr_loss _total_loss_scalar _globalstep_last_logged _metrics _total_train_tokens _stored_metrics
+"""
 
 
 def loading_arguments(load: dict[str, Any], quantization: dict[str, Any] | None) -> dict[str, Any]:
@@ -142,6 +146,12 @@ LIBRARY = Library(
     replaced=(("warmup_ratio", "warmup_steps"),),  # which takes a ratio only where the ratio is gone
     gives_up=("Some modules are dispatched on the CPU or the disk",),
     only_logs=(rf"(transformers/trainer(_pt_utils)?\.py|<string>) in {TRAINERS_LOGGING}",),
+    tallies=(
+        *(f"transformers:Trainer.{name}" for name in _NOT_FOR_STEPS.split()),
+        *(f"transformers:{name}.*" for name in ("TrainerState", "TrainerControl", "PreTrainedTokenizerBase")),
+        *("accelerate:Accelerator.step", "accelerate:Accelerator._schedulers", "accelerate:Accelerator._dataloaders"),
+        "accelerate:GradientState.*",
+    ),
     saved_and_loaded=(
         "transformers.modeling_utils:PreTrainedModel",
         "transformers.configuration_utils:PretrainedConfig",

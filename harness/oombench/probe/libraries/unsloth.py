@@ -69,6 +69,7 @@ LIBRARY = Library(
     gives_up=("No or negligible GPU memory available",),
     only_logs=(rf"Unsloth\w+Trainer\.py in {TRAINERS_LOGGING}",),
     finds_nothing=(r"unsloth\w*/tokenizer_utils\.py in \w+",),  # untrained tokens
+    falls_back_to_pageable=(r"unsloth_zoo/gradient_checkpointing\.py:",),
     saved_and_loaded=("unsloth.models.loader:FastLanguageModel", "unsloth.models.loader:FastModel"),
     takes_settings=(
         ("load", "unsloth.models.loader:FastLanguageModel.from_pretrained"),

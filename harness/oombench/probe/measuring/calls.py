@@ -10,8 +10,7 @@ from .. import events
 from ..libraries import gathered
 from ..libraries.arguments import name_in_use
 from ..protocol import Called
-from .frames import current_frame, short_path
-from .source import is_users
+from .frames import current_frame, is_users, short_path
 
 _CHECKPOINTING = ("gradient_checkpointing", "activation_checkpointing")
 _NOT_PLAIN = object()

@@ -23,14 +23,15 @@ class Context:
     tracer: Tracer | None
     ooms: OomWatch
     end: Callable[[BaseException | None], bool]
-    """Says this process's last word, once, given the error that ended it. True if it fits."""
+    """Says this process's last word, once, given the error that ended it. True if none did."""
     is_child: bool = False
     """The program started this process."""
     is_part_of_the_job: bool = False
     """Its failure is the job's, even before it has used the card."""
     at_end: list[Callable[[], None]] = field(default_factory=list)
-    at_made_up_value: list[Callable[[], None]] = field(default_factory=list)
-    """Called where the program's own code reads a value that the virtual device did not compute."""
+    at_made_up_value: list[Callable[[str, bool], None]] = field(default_factory=list)
+    """Called where the program's own code reads a value that the virtual device did not compute: with the
+    place, and whether it is more than one number."""
     was_stopped: Callable[[], bool] = bool
     """Whether the probe has stopped the program, so that an error after that is not the program's."""
     loading_weightless: bool = False

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import re
 import sys
+import threading
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,6 +27,34 @@ def is_probes(file: str) -> bool:
 def is_telling(file: str) -> bool:
     standard = file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
     return not (standard or file.startswith(_PROBE) or _PLUMBING.search(file))
+
+
+def is_installed(file: str) -> bool:
+    """Whether it is a library's, installed or generated."""
+    return not is_probes(file) and ("-packages/" in file or "_compiled_cache" in file or "/torchinductor" in file)
+
+
+@functools.cache
+def is_users(file: str) -> bool:
+    """Whether it is the program's own code."""
+    has_no_file = file[:1] == "<" and not file.startswith("<ipython-input")
+    return is_telling(file) and not is_installed(file) and not has_no_file
+
+
+def is_own(frame: FrameType) -> bool:
+    """Code that was compiled from a string belongs to the module that it runs in."""
+    return is_users(frame.f_globals.get("__file__") or frame.f_code.co_filename)
+
+
+def running_frames() -> list[FrameType]:
+    """Innermost first. torch's backward thread works for a caller, which is taken to be the main thread.
+
+    The caller is not among them: holding the list, it would be in a cycle that keeps every frame's tensors.
+    """
+    tops = [sys._getframe(1).f_back]
+    if isinstance(threading.current_thread(), threading._DummyThread):
+        tops.append(sys._current_frames()[threading.main_thread().ident or 0])
+    return [frame for top in tops if top for frame, _ in traceback.walk_stack(top)]
 
 
 def short_path(file: str) -> str:
@@ -70,6 +100,10 @@ def current_frame() -> FrameType | None:
 def current_place() -> tuple[str, str]:
     frame = current_frame()
     return ("torch", "its own code") if frame is None else (short_path(frame.f_code.co_filename), frame.f_code.co_name)
+
+
+def describe_frame(frame: FrameType) -> str:
+    return describe(frame.f_code.co_filename, frame.f_lineno, _function_name(frame))
 
 
 def error_frames(error: BaseException) -> list[str]:

@@ -34,6 +34,7 @@ class Ledger(ctypes.Structure):
         ("allocations", ctypes.c_uint64 * _MAX_CARDS),
         ("all_is_torchs", ctypes.c_uint64),
         ("on_refusal", OnRefusal),
+        ("on_pinned_refusal", OnRefusal),
     )
 
 

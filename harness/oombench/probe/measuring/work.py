@@ -115,9 +115,10 @@ class Work:
         weights = self._model.named_parameters()
         return [(name, weight) for name, weight in weights if weight.requires_grad and whole_size(weight)]
 
-    def report(self) -> None:
+    def report(self, settled_batch_size: int | None) -> None:
         batches = [shapes[:SHAPES_KEPT] for _, shapes in sorted(self.batches.items())[:DETAILED_STEPS]]
-        events.emit(WorkDone(self._meter.steps_done, self._trainable, batches, self.steps_planned, self.steps_left_out))
+        planned, left_out = self.steps_planned, self.steps_left_out
+        events.emit(WorkDone(self._meter.steps_done, self._trainable, batches, planned, left_out, settled_batch_size))
 
     def check_tokens(self, asked: Sequence[Sequence[int]]) -> None:
         """`asked` holds the sample lengths of each step. Padding and images only add tokens."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..measuring.source import is_users
+from ..measuring.frames import is_users
 
 _SETS_A_VARIABLE = re.compile(r"os\.environ(\['\w+'\] = '[^']*'|\.setdefault\('\w+', '[^']*'\))")
 # A library may behave differently for being loaded before one of these.

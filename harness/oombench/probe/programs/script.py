@@ -16,19 +16,18 @@ from ..hooks import after_import
 from ..libraries import gathered
 from ..measuring.context import Context
 from ..protocol import ProgramExited
+from ..steps.loops import Loops
+from ..steps.patience import Patience
+from ..steps.seeds import seed_everything
+from ..steps.trainers import Trainers
 from . import front_ends
 from .children import Children, wait_for_children
-from .early_exits import EarlyExits
 from .hub import Hub
 from .hub_data.loading import HubData
-from .loops import Loops
 from .notebook import run_notebook
 from .opening import Parts
 from .overrides import Overrides
-from .patience import Patience
 from .saving import Saving
-from .seeds import seed_everything
-from .trainers import Trainers
 
 
 class ScriptFailed(Exception):
@@ -37,7 +36,7 @@ class ScriptFailed(Exception):
 
 def surround(context: Context, starts_now: bool = True) -> Patience:
     """All that a program's process gets, whether the probe started it or the program did."""
-    patience, early_exits = Patience(context), EarlyExits()
+    patience = Patience(context)
     loops = Loops(context, patience)
     Hub(context).install()
     if not context.job.is_recipe:
@@ -51,8 +50,6 @@ def surround(context: Context, starts_now: bool = True) -> Patience:
     for prepare in gathered("in_programs"):
         prepare()
     seed_everything()
-    context.at_made_up_value.append(early_exits.note_read)
-    context.at_end.append(early_exits.report)
     context.was_stopped = patience.has_stopped_all
     context.at_start.append(lambda: after_import("torch", lambda torch: torch.cuda._lazy_call(patience.watch)))
     if starts_now:

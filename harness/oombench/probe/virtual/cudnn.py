@@ -6,7 +6,7 @@ import ctypes
 import math
 from typing import Any
 
-from . import blindness
+from . import reads
 from .calls import Call, Op
 
 _set_workspace = ctypes.CDLL(None).oombench_set_cudnn_workspace
@@ -44,7 +44,7 @@ def _convolution(call: Call) -> int:
     forward = call.op.name == "cudnn_convolution"
     source, weight = call.argument("self" if forward else "input"), call.argument("weight")
     if call.argument("transposed"):
-        blindness.note_workspace(source.device, _MOST_TIMES_MORE * call.args[0].numel() * source.element_size())
+        reads.note_workspace(source.device, _MOST_TIMES_MORE * call.args[0].numel() * source.element_size())
         return 0
     if call.argument("groups") > 1 or (forward and source.shape[2:] == weight.shape[2:]):
         return 0  # depthwise, or one patch a row, which is a matrix product
@@ -52,7 +52,7 @@ def _convolution(call: Call) -> int:
     positions = math.prod((size + 2 * pad - gap * (span - 1) - 1) // step + 1 for size, span, step, pad, gap in steps)
     result = source.shape[0] * weight.shape[0] * positions * source.element_size()
     size = _channels_last(source) + _channels_last(weight) + result + _VECTOR_BYTES
-    blindness.note_workspace(source.device, result + _MOST_TIMES_MORE * size)
+    reads.note_workspace(source.device, result + _MOST_TIMES_MORE * size)
     return int(size)
 
 

@@ -15,7 +15,7 @@ import torch
 
 from ..hooks import wrap
 from ..measuring.context import Context
-from . import blindness, collectives, offloading, values
+from . import collectives, offloading, reads, values
 from .calls import Call, Op, has_kernel, tensors_in
 from .handlers import Handler, handler_for, thread
 from .shortcuts import Kernel, with_shortcut
@@ -46,7 +46,7 @@ def install(context: Context) -> None:
             _library.impl(full, _hook(qualified, context), "BackendSelect")
     torch.Tensor.data_ptr = _data_ptr
     offloading.install()
-    blindness.at_made_up_value = context.at_made_up_value
+    reads.at_made_up_value = context.at_made_up_value
     # Not before then: a program that spawns its own ranks has no variable to show it.
     install_once = functools.cache(lambda: collectives.install(context.scratch))
     for owner in (torch.distributed, torch.distributed.distributed_c10d):
@@ -56,12 +56,10 @@ def install(context: Context) -> None:
 
 
 def _data_ptr(tensor: Any) -> int:
-    """Whoever takes the address of a freshly zeroed tensor hands it to a kernel, which would have written to it."""
+    """Whoever takes a tensor's address may hand it to a kernel, which would have written to it."""
     address: int = values.data_ptr(tensor)
     if address and type(tensor) is torch.Tensor and tensor.is_cuda:
-        state = values.state_of(tensor)
-        if state is not None and state == values.FILLED:
-            values.remember(tensor, values.HELD[values.Doubt.UNCOMPUTED])
+        values.remember(tensor, values.after_a_kernel(values.state_of(tensor)))
     return address
 
 
@@ -87,8 +85,9 @@ def _handle(op: Op, handler: Handler, context: Context, args: tuple[Any, ...], k
     if thread.on_host:
         return op.run(backend, args, kwargs)
     if backend == "CUDA":
+        values.notice_foreign_kernels()
         result = handler(Call(op, args, kwargs, tensors))
-        blindness.check_reads(op.qualified)
+        reads.check_reads(op.qualified)
         return result
     if backend == "CPU" and context.loading_weightless and _writes_blank_weight(op, args):
         return args[0]

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import blindness
+from . import reads
 from .calls import Call
 from .values import EXACT_TYPES, Doubt, Held, State, Uniform, doubt_of, is_small, on_host, remember, stand_in, state_of
 
@@ -77,8 +77,8 @@ def _uniform_result(name: str, call: Call, output: Any) -> State:
 def keeps_every_row(mask: Any) -> bool:
     """A mask that was not computed could keep any number of rows. Only with all of them is a "fits" true."""
     state = state_of(mask)
-    is_unknown = mask.is_cuda and not isinstance(state, Held) and doubt_of(state) is Doubt.UNCOMPUTED
-    return bool(is_unknown and not blindness.expects_to_find_nothing())
+    is_unknown = doubt_of(state) >= (Doubt.OVERWRITTEN if isinstance(state, Held) else Doubt.UNCOMPUTED)
+    return bool(mask.is_cuda and is_unknown and not reads.expects_to_find_nothing())
 
 
 def tests_finiteness(name: str, call: Call) -> bool:

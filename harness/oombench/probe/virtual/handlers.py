@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from . import blindness, cudnn
+from . import cudnn, reads
 from .calls import FILLS, Call, Op, has_kernel, mapped
 from .guesses import guess, keeps_every_row, tests_finiteness
 from .values import (
@@ -53,7 +53,8 @@ _SHAPED_BY_VALUES = {
     "unique_dim_consecutive",
     "bincount",
 }
-_MOST_READ_FLOATS = 4096
+# Filling a large copy touches its pages, and a program may move a whole model to the host.
+_bytes_left_to_fill = 1 << 30
 _AS_IT_IS = contextlib.nullcontext()
 _COPY = Op("aten::copy_")
 
@@ -118,8 +119,10 @@ def _compute(call: Call) -> Any:
         if not isinstance(state, Held):
             return _guessed(call)
         doubt = max(doubt, state.doubt)
-    if doubt is Doubt.UNCOMPUTED and tests_finiteness(call.op.name, call):
+    if doubt >= Doubt.UNCOMPUTED and tests_finiteness(call.op.name, call):
         doubt = Doubt.NONE
+    if _is_random(call.op):
+        doubt = max(doubt, Doubt.CHANCE)
     if call.op.written and not all(map(is_small, call.outputs(None))):
         return _guessed(call)
     with HostWork():
@@ -213,15 +216,19 @@ def _is_assembled_in_parts(tensor: Any) -> bool:
     return not tensor.is_floating_point() and not was_written(tensor)
 
 
-def _readable(tensor: Any) -> Any:
+def _readable(tensor: Any, may_lose_rows: bool = True) -> Any:
     """A host tensor for a value that leaves the device. One that was not computed is supplied, and noted."""
     state = _state(tensor)
-    blindness.note_read(doubt_of(state), tensor.is_floating_point())
-    if not tensor.is_floating_point() and (tensor.dtype != torch.bool or tensor.numel() > 1):
-        blindness.note_sizing_read()
+    is_array = may_lose_rows and tensor.numel() > 1 and _is_data(tensor)
+    reads.note_read(doubt_of(state), tensor.is_floating_point(), is_array)
+    reads.count_read(tensor, doubt_of(state), has_values=isinstance(state, Held))
     if isinstance(state, Held):
         return on_host(tensor)
     return torch.tensor(stand_in(tensor, state), device="cpu").to(tensor.dtype).expand(tensor.shape)
+
+
+def _is_data(tensor: Any) -> bool:
+    return not isinstance(tensor, torch.nn.Parameter)
 
 
 def _copy(call: Call) -> Any:
@@ -239,11 +246,21 @@ def _copy(call: Call) -> Any:
         note_copied(target, source)
         return result
     with HostWork():
-        blindness.reads_answered()
-        # Weights and activations go to the host to be parked there, not to be read.
-        if isinstance(_state(source), Held) or source.dtype in EXACT_TYPES or source.numel() <= _MOST_READ_FLOATS:
-            target.copy_(_readable(source))
+        reads.reads_answered()
+        values = _readable(source)
+        if isinstance(_state(source), Held) or source.dtype in EXACT_TYPES or _may_fill(source):
+            target.copy_(values)
     return result
+
+
+def _may_fill(source: Any) -> bool:
+    """Otherwise the copy holds zeros, which take no memory."""
+    global _bytes_left_to_fill
+    size = source.numel() * source.element_size()
+    if is_small(source) or not (size <= _bytes_left_to_fill and _is_data(source) and reads.reader_is_the_program()):
+        return is_small(source)
+    _bytes_left_to_fill -= size
+    return True
 
 
 def note_copied(target: Any, source: Any) -> None:
@@ -260,11 +277,11 @@ def note_copied(target: Any, source: Any) -> None:
 
 def _item(call: Call) -> Any:
     call.run()
-    blindness.reads_answered()
+    reads.reads_answered()
     with HostWork():
         value = call.on_host(_readable)
     is_made_up = isinstance(value, float) and _state(call.args[0]) is None
-    return (blindness.falling_loss() or value) if is_made_up else value
+    return (reads.falling_loss() or value) if is_made_up else value
 
 
 def _equal(call: Call) -> Any:
@@ -272,18 +289,19 @@ def _equal(call: Call) -> Any:
     first, second = call.args
     with HostWork():
         call.run()
-        blindness.reads_answered()
+        reads.reads_answered()
         if first.shape != second.shape or are_copies(first, second):
             return first.shape == second.shape
         if all(isinstance(_state(tensor), Held) for tensor in call.args):
             return call.on_host(_readable)
-    blindness.note_read(Doubt.UNCOMPUTED, is_float=False)
+    reads.note_read(Doubt.UNCOMPUTED, is_float=False)
     return False
 
 
 def _worst_mask(mask: Any) -> Any:
-    values = _readable(mask)
-    return torch.ones((), dtype=mask.dtype, device="cpu").expand(mask.shape) if keeps_every_row(mask) else values
+    keeps_all = keeps_every_row(mask)
+    values = _readable(mask, may_lose_rows=not keeps_all)
+    return torch.ones((), dtype=mask.dtype, device="cpu").expand(mask.shape) if keeps_all else values
 
 
 def _shape_by_values(call: Call) -> Any:

@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 
-from .blindness import check_reads
 from .calls import Call, Op, on_write, tensors_in
 from .handlers import Handler, is_ordinary, note_copied, note_guessed, thread
-from .values import remember, state_of
+from .reads import check_reads
+from .values import notice_foreign_kernels, remember, state_of
 
 Kernel = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
@@ -75,6 +75,7 @@ def _copying(op: Op, in_full: Kernel) -> Kernel:
         if thread.on_host or on_write or not (isinstance(source, _Tensor) and _is_dense(source) and _is_dense(target)):
             return in_full(args, kwargs)
         result = run(on_card, *args, **kwargs)
+        notice_foreign_kernels()
         note_copied(target, source)
         check_reads(name)
         return result

@@ -25,15 +25,22 @@ PLAUSIBLE_FLOAT = 0.5
 data_ptr = torch.Tensor.data_ptr
 _ANY_LENGTH = ctypes.c_char * (1 << 46)  # making a type for each length would take longer than the op
 _process = ctypes.CDLL(None)
+_foreign_launches = ctypes.c_int.in_dll(_process, "oombench_foreign_launches")
 
 
 class Doubt(enum.IntEnum):
     """What a value rests on. A result takes the highest among its inputs."""
 
     NONE = 0
-    ROUTING = 1
-    SAMPLING = 2
-    UNCOMPUTED = 3
+    CONTENTS = 1
+    """True, but from this batch's token ids or the like."""
+    CHANCE = 2
+    """True, but from a random number that was drawn on the card."""
+    ROUTING = 3
+    SAMPLING = 4
+    UNCOMPUTED = 5
+    OVERWRITTEN = 6
+    """From a constant that was handed to a kernel, probably as the place for its result."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,21 @@ def _keep(key: int, tensor: Any, state: State) -> None:
     _states[key] = (state, tensor.untyped_storage()._weak_ref())
     if len(_states) > _sweep_at:
         _sweep()
+
+
+def after_a_kernel(state: State) -> State:
+    """What it holds stays as the plausible value, but no longer passes for computed."""
+    if not isinstance(state, Held):
+        return state
+    return HELD[max(state.doubt, Doubt.OVERWRITTEN if state.filled else Doubt.UNCOMPUTED)]
+
+
+def notice_foreign_kernels() -> None:
+    """A C++ extension takes its addresses unseen, so its kernel may have written to any tensor."""
+    if _foreign_launches.value:
+        _foreign_launches.value = 0
+        for key, (state, reference) in list(_states.items()):
+            _states[key] = after_a_kernel(state), reference
 
 
 def note_copy(target: Any, source: Any) -> None:

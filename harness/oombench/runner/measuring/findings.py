@@ -88,10 +88,10 @@ def _offloaded(run: Run) -> int | None:
 
 
 def _leak(steps: Sequence[Span], work: Work) -> int | None:
-    """The least growth from one step's end to the next. Logging keeps a few scalars, which is no leak."""
+    """The least growth from one step's end to the next."""
     growth = [later.allocated_bytes - earlier.allocated_bytes for earlier, later in itertools.pairwise(steps)]
     same_shapes = all(shapes == work.batches[0] for shapes in work.batches[: work.steps])
-    return min(growth) if same_shapes and len(growth) >= 2 and min(growth) >= 64 * 1024 else None
+    return min(growth) if same_shapes and len(growth) >= 2 and min(growth) > 0 else None
 
 
 def _ending(run: Run, device: Device, timeout: float, unprobed: Sequence[DriverMemory]) -> dict[str, Any]:

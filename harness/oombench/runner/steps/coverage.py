@@ -19,12 +19,14 @@ def coverage_of(run: Run, work: WorkDone | None, spans: Sequence[PhaseEnded], fi
     if users - {end.pid for end in run.said(Ended)}:
         reasons.append("A process that used the card was killed, or could not be followed. Its work may not be done.")
     steps = work.steps if work else max((span.step or 1 for span in spans), default=1) - 1
+    went_on = run.status == 0 and not any(end.raised or end.failure for end in run.said(Ended))
+    has_ended = fits or (went_on and any(end.oom for end in run.said(Ended)))
     left_out = work.steps_left_out if work else 0
     coverage = Coverage(
         steps_planned=work.steps_planned if work else None,
         steps_run=steps - left_out,
         steps_left_out=left_out,
-        whole=fits and not reasons,
+        whole=has_ended and not reasons,
     )
     return coverage, reasons if fits else []
 

@@ -17,7 +17,7 @@ static void go_on(void) { pthread_mutex_unlock(&lock); }
 /* What a parent holds stays the parent's. */
 static void start_empty(void) {
   if (is_cloning) return go_on();
-  ledger = (struct ledger_of_process){.all_is_torchs = ledger.all_is_torchs, .on_refusal = ledger.on_refusal};
+  ledger = (struct ledger_of_process){.all_is_torchs = ledger.all_is_torchs, .on_refusal = ledger.on_refusal, .on_pinned_refusal = ledger.on_pinned_refusal};
   own = (holding){0};
   memset(highest, 0, sizeof highest);
   forget_shared_ledger();
@@ -140,6 +140,7 @@ int refuse(const claim *wanted, int by_driver) {
   ledger.refused_kind = wanted->kind;
   ledger.refused_bytes = wanted->asked;
   ledger.held_by_others = by_driver && wanted->kind == DEVICE ? oombench_outside_ledger() : 0;
+  if (wanted->kind == PINNED && ledger.on_pinned_refusal) ledger.on_pinned_refusal(wanted->card, wanted->asked);
   if (wanted->kind != DEVICE) return OUT_OF_MEMORY;
   tell_runner(oombench_cell_card(wanted->card), highest[wanted->card], wanted->asked);
   if (ledger.on_refusal) ledger.on_refusal(wanted->card, wanted->asked);

@@ -21,7 +21,7 @@ extern struct ledger_of_process {
   gauge outside[MAX_CARDS];                        /* the rest of `used` */
   uint64_t allocations[MAX_CARDS];                 /* how many torch has made */
   uint64_t all_is_torchs;                          /* torch allocates through somebody else's library */
-  void (*on_refusal)(int card, uint64_t bytes);
+  void (*on_refusal)(int card, uint64_t bytes), (*on_pinned_refusal)(int card, uint64_t bytes);
 } oombench_ledger;
 #define ledger oombench_ledger
 

@@ -1,6 +1,7 @@
 /* Errors, streams, events, kernels and cuBLAS: calls that do nothing here but must fill in their results. */
 #include "virtual.h"
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 
@@ -59,6 +60,21 @@ int cudaEventElapsedTime(float *milliseconds, void *start, void *end) { return *
 int cudaLaunchHostFunc(void *stream, void (*function)(void *), void *argument) { return function(argument), SUCCESS; }
 
 /* ---- kernels ---- */
+
+/* Kernels of a library other than torch, whose operators are hooked, and bitsandbytes, which takes addresses in Python. */
+int oombench_foreign_launches;
+
+static int note_if_foreign(struct dl_phdr_info *library, size_t size, void *kernel) {
+  for (const ElfW(Phdr) *part = library->dlpi_phdr; part < library->dlpi_phdr + library->dlpi_phnum; part++)
+    if (part->p_type == PT_LOAD && (uintptr_t)kernel - library->dlpi_addr - part->p_vaddr < part->p_memsz)
+      return oombench_foreign_launches |= !strstr(library->dlpi_name, "/torch/lib/") && !strstr(library->dlpi_name, "/libbitsandbytes"), 1;
+  return 0;
+}
+
+int cudaLaunchKernel(void *kernel) { return dl_iterate_phdr(note_if_foreign, kernel), SUCCESS; }
+int cudaLaunchKernelExC(void *config, void *kernel) { return cudaLaunchKernel(kernel); }
+int __cudaGetKernel(void **handle, void *kernel) { return *handle = kernel, SUCCESS; }
+SAME_AS(cudaLaunchKernel, __cudaLaunchKernel);
 
 void **__cudaRegisterFatBinary(void *binary) { return calloc(8, sizeof(void *)); }
 

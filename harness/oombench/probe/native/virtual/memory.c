@@ -152,11 +152,17 @@ int cuPointerGetAttribute(void **value, int attribute, void *address) {
   return block_at(address) ? (*value = address, SUCCESS) : INVALID_VALUE;
 }
 
+static int is_on_a_card(const void *address) {
+  block *owner = block_at(address);
+  return owner && owner->kind == DEVICE;
+}
+
+void oombench_zero(char *start, size_t size);
+
+/* What a kernel should have left must not arrive as garbage. */
 int cudaMemcpy(void *to, const void *from, size_t size, int direction) {
-  enum { DEVICE_TO_HOST = 2, SMALL_READ = 4096 };
-  if (direction != DEVICE_TO_HOST) return SUCCESS;
-  reads++;
-  if (size <= SMALL_READ) memset(to, 0, size); /* a count that a kernel should have left must not be garbage */
+  enum { DEVICE_TO_HOST = 2, BY_ADDRESS = 4 };
+  if (direction == DEVICE_TO_HOST || (direction == BY_ADDRESS && is_on_a_card(from) && !is_on_a_card(to))) reads++, oombench_zero(to, size);
   return SUCCESS;
 }
 

@@ -1,4 +1,4 @@
-"""Leaves out a `Trainer`'s steps and evaluation batches where measured ones cover them.
+"""Skips a `Trainer`'s steps and evaluation batches where measured ones cover them.
 
 Only the work on the card goes: the forward and backward passes, clipping and the optimizer's update. The trainer's own
 loop runs on, with its data, schedule, callbacks, evaluations and saves.
@@ -7,7 +7,6 @@ loop runs on, with its data, schedule, callbacks, evaluations and saves.
 from __future__ import annotations
 
 import contextlib
-import importlib
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,9 +17,12 @@ from ..mailbox import Mailbox
 from ..measuring.context import Context
 from ..measuring.meter import Reading
 from ..measuring.ranks import running
-from .covers import Batch, Covers, batch_of
-from .steadiness import SetUp, steps_are_alike
+from .batches import Batch, Covers, batch_of
+from .fingerprint import fingerprint
+from .watching import WatchedStep
 
+# Their steps all allocate alike. Another, such as GaLore, may do more at every 200th.
+_PLAIN_OPTIMIZERS = ("torch.optim.", "bitsandbytes.", "transformers.optimization", "torchao.")
 # The first steps make the optimizer's state, and the loop's own variables.
 _WARM_UP_STEPS = 2
 _NEAR_THE_LIMIT = 0.9
@@ -37,23 +39,22 @@ _MAY_FRAGMENT = (
 )
 
 
-class Shortening:
+class Skipping:
     def __init__(self, context: Context) -> None:
         self._context, self._meter = context, context.meter
         self._steps, self._evaluation = Covers(), Covers()
         self._mailbox = Mailbox(context.scratch / "votes", running())
-        self._left_out = contextlib.ExitStack()
-        self.is_leaving_out = False
+        self._undo = contextlib.ExitStack()
+        self.is_skipping = False
         self.reset()
 
     def reset(self) -> None:
-        self._left_out.close()
+        self._undo.close()
         self._steps.clear()
         self._evaluation.clear()
-        self._set_up: SetUp | None = None
-        self._measuring: tuple[Sequence[Batch], Reading, int | None, int] | None = None
-        self._are_alike = self._keeps_memory = self._has_evaluated = self.is_leaving_out = False
-        self._steps_in_set_up = self._extra_steps = self._settling_steps = 0
+        self._measuring: tuple[Sequence[Batch], Reading, WatchedStep, int] | None = None
+        self._keeps_memory = self._has_evaluated = self.is_skipping = False
+        self._steps_measured = self._extra_steps = self._settling_steps = 0
 
     def all_ranks_say(self, answer: bool) -> bool:
         """A rank that went its own way would wait for ever in the next collective."""
@@ -68,47 +69,49 @@ class Shortening:
 
     def begin_step(self, trainer: Any, inputs: Sequence[Any] | None) -> None:
         """`inputs` are all the step's batches, where the trainer has fetched them beforehand."""
-        self._notice_changes(trainer)
-        batches = self._batches(inputs) if inputs and not self._context.job.every_step else None
+        state, batches = self._describe(trainer, inputs)
         now = self._meter.reading()
-        may_go = bool(batches and self._are_alike and self._is_covered(self._steps, batches, now))
-        self.is_leaving_out = self.all_ranks_say(may_go)
-        if self.is_leaving_out:
-            assert batches
+        self.is_skipping = self.all_ranks_say(bool(batches) and self._is_covered(self._steps, batches, now))
+        if self.is_skipping:
             self._say_what_may_differ(self._steps, batches, now)
-            self._leave_out_the_update(trainer)
+            self._skip_the_update(trainer)
         elif batches:
-            self._measuring = batches, now, self._value_reads(), self._context.work.optimizer_steps
+            watched = self._undo.enter_context(WatchedStep(trainer, state))
+            self._measuring = batches, now, watched, self._context.work.optimizer_steps
+
+    def train(self, trainer: Any, run: Callable[[], Any]) -> Any:
+        """One batch of the step."""
+        if self.is_skipping:
+            return _made_up_scalar(trainer)
+        with self._measuring[2].watching_the_counter() if self._measuring else contextlib.nullcontext():
+            return run()
 
     def end_step(self, trainer: Any) -> None:
         """Before the callbacks, which see the trainer as it was."""
-        self._left_out.close()
-        if self.is_leaving_out:
-            self._context.work.steps_left_out += 1
+        self._undo.close()
+        self._context.work.steps_left_out += self.is_skipping
+        if self._measuring is None:
             return
-        self._steps_in_set_up += 1
-        if self._measuring is not None:
-            (batches, before, reads, updates), after = self._measuring, self._meter.reading()
-            if after.requested != before.requested:  # a leak, or something kept until the next step
-                self._steps.clear()
-                self._keeps_memory |= self._steps_in_set_up > _WARM_UP_STEPS
-            elif self._context.work.optimizer_steps > updates:
-                self._steps.add(batches, before, after, reads is None or reads != self._value_reads())
-        self._measuring = None
-        self._set_up = SetUp(trainer)
-
-    def _notice_changes(self, trainer: Any) -> None:
-        if self._set_up is None or self._set_up.has_changed(trainer):
+        (batches, before, watched, updates), after, self._measuring = self._measuring, self._meter.reading(), None
+        self._steps_measured += 1
+        if after.requested != before.requested:  # a leak, or something kept until the next step
             self._steps.clear()
-            self._evaluation.clear()
-            self._steps_in_set_up, self._are_alike = 0, steps_are_alike(trainer)
-            self._set_up = SetUp(trainer)
+            self._keeps_memory |= self._steps_measured > _WARM_UP_STEPS
+        elif not watched.was_predictable:
+            self._steps.clear()
+        elif self._context.work.optimizer_steps > updates and watched.changed_nothing():
+            self._steps.add(batches, before, after, watched.reads)
 
-    @staticmethod
-    def _batches(inputs: Sequence[Any]) -> list[Batch] | None:
+    def _describe(self, trainer: Any, inputs: Sequence[Any] | None) -> tuple[int, list[Batch]]:
+        """No batches where none can be skipped. On a real card, what a step reads from its batch cannot be watched."""
+        optimizer = getattr(trainer.optimizer, "optimizer", trainer.optimizer)
+        is_plain = optimizer is None or type(optimizer).__module__.startswith(_PLAIN_OPTIMIZERS)
+        if not (inputs and is_plain and self._context.virtual) or self._context.job.every_step:
+            return 0, []
+        state = fingerprint(trainer)
         # The first batch of a step meets no gradients, and the last one exchanges them.
-        found = [batch_of(each, index == 0, index == len(inputs) - 1) for index, each in enumerate(inputs)]
-        return [batch for batch in found if batch] if all(found) else None
+        found = [batch_of(each, state, index == 0, index == len(inputs) - 1) for index, each in enumerate(inputs)]
+        return state, [batch for batch in found if batch] if all(found) else []
 
     def _is_covered(self, covers: Covers, batches: Sequence[Batch], now: Reading) -> bool:
         if not covers.cover(batches, now):
@@ -129,9 +132,9 @@ class Shortening:
         if not covers.repeat(batches, now):
             events.caveat(_MAY_FRAGMENT if _is_near_the_limit(now) else _OTHER_SHAPES)
 
-    def _leave_out_the_update(self, trainer: Any) -> None:
+    def _skip_the_update(self, trainer: Any) -> None:
         def norm(*_: Any, **__: Any) -> Any:
-            return self.made_up_scalar(trainer)
+            return _made_up_scalar(trainer)
 
         def nothing(*_: Any, **__: Any) -> int:
             return 0
@@ -145,20 +148,7 @@ class Shortening:
             (trainer, "floating_point_ops", nothing),
             (trainer.args, "logging_nan_inf_filter", False),
         ):
-            self._left_out.enter_context(overridden(owner, name, stand_in))
-
-    def made_up_scalar(self, trainer: Any) -> Any:
-        """On the card, where it takes the block that the real loss or norm would."""
-        import torch
-
-        scalar = torch.empty((), device=trainer.args.device)
-        return scalar if self._context.virtual else scalar.fill_(0.5)  # as the virtual device would answer
-
-    def _value_reads(self) -> int | None:
-        """How often a whole number or a shape has come from a tensor's values. Only the virtual device knows."""
-        if not self._context.virtual:
-            return None
-        return int(importlib.import_module("..virtual.blindness", __package__).sizing_reads)
+            self._undo.enter_context(overridden(owner, name, stand_in))
 
     # ---- evaluation ----
 
@@ -167,28 +157,36 @@ class Shortening:
 
     def predict(self, trainer: Any, inputs: Any, predict: Callable[[], Any]) -> Any:
         """Only a batch that leaves nothing but its loss covers others. That loss is still gathered for all."""
-        if not self._has_evaluated:
-            self._notice_changes(trainer)
-        batch = None if self._context.job.every_step else batch_of(inputs)
-        before, reads = self._meter.reading(), self._value_reads()
-        may_go = (
-            self._has_evaluated and self._are_alike and batch and self._is_covered(self._evaluation, [batch], before)
-        )
-        if self.all_ranks_say(bool(may_go)):
-            assert batch
-            self._say_what_may_differ(self._evaluation, [batch], before)
-            return self.made_up_scalar(trainer), None, None
-        result, after = predict(), self._meter.reading()
+        state, batches = self._describe(trainer, [inputs])
+        before = self._meter.reading()
+        if self.all_ranks_say(
+            self._has_evaluated and bool(batches) and self._is_covered(self._evaluation, batches, before)
+        ):
+            self._say_what_may_differ(self._evaluation, batches, before)
+            return _made_up_scalar(trainer), None, None
         self._has_evaluated = True  # each evaluation runs a batch, since trainers note their metrics there
+        if not batches:
+            return predict()
+        with WatchedStep(trainer, state) as watched, watched.watching_the_counter():
+            result = predict()
+        after = self._meter.reading()
         kept = sum(after.requested) - sum(before.requested)
         is_loss = (
             isinstance(result, tuple) and getattr(result[0], "ndim", 1) == 0 and all(p is None for p in result[1:])
         )
-        if batch and is_loss and kept <= result[0].untyped_storage().nbytes() <= _SCALAR_BYTES:
-            self._evaluation.add([batch], before, after, reads is None or reads != self._value_reads())
+        keeps_only_its_loss = is_loss and kept <= result[0].untyped_storage().nbytes() <= _SCALAR_BYTES
+        if keeps_only_its_loss and watched.was_predictable and watched.changed_nothing():
+            self._evaluation.add(batches, before, after, watched.reads)
         else:
             self._evaluation.clear()
         return result
+
+
+def _made_up_scalar(trainer: Any) -> Any:
+    """On the card, where it takes the block that the real loss or norm would."""
+    import torch
+
+    return torch.empty((), device=trainer.args.device)
 
 
 def _is_near_the_limit(now: Reading) -> bool:

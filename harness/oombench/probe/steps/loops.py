@@ -10,8 +10,9 @@ from .. import events
 from ..hooks import after_import, wrap, wrap_on_import
 from ..measuring import steps
 from ..measuring.context import Context
-from ..measuring.source import LOOPS, Line, holds, is_users, running_lines, statements_around
+from ..measuring.frames import running_frames
 from ..measuring.work import is_being_compiled
+from .early_stopping import EarlyStopping, loops_around
 from .patience import Patience, Stopped
 
 _on_model_call: list[Callable[[Any], None]] = []
@@ -41,14 +42,16 @@ class Loops:
         self._has_gradients = False
         self._model_search: Any = None
         self._model_hook: Any = None
-        self._backward_lines: set[Line] = set()
+        self._early_stopping = EarlyStopping()
 
     def install(self) -> None:
         after_import("torch", self._watch_torch)
         # Not `script` itself, which finds a class's names by counting frames.
         wrap_on_import("torch.jit._recursive:create_script_module", self._without_hook)
         _on_model_call.append(self._note_call)
-        self._context.ooms.step_at = self._step_at
+        self._context.ooms.present_step = self._present_step
+        self._context.at_made_up_value.append(self._early_stopping.note_read)
+        self._context.at_end.append(self._report)
 
     def hand_over(self, to_trainer: bool) -> None:
         """A `Trainer` tells its steps itself."""
@@ -105,6 +108,7 @@ class Loops:
             return
         if self._torch.is_grad_enabled():
             self._meter.enter_in_step("forward")
+            self._early_stopping.note_forward()
             self._context.work.note_batch(inputs)
         elif not self._has_gradients:
             self._meter.enter("evaluate")
@@ -113,8 +117,7 @@ class Loops:
         """Only now is it certain that the loop goes on. One that ends by itself keeps the rest of its program."""
         if self.in_trainer:
             return
-        if not self._meter.steps_done or not self._backward_lines:
-            self._backward_lines.update(line for line in running_lines() if is_users(line.file))
+        self._early_stopping.note_backward()
         if self._steps >= step_limit(self._context):
             events.cut_short(stopped_by_limit(self._context))
             raise Stopped
@@ -143,16 +146,15 @@ class Loops:
                 self._meter.enter("script")
         self._has_gradients = False
 
-    def _step_at(self, stack: tuple[Line, ...]) -> tuple[str, int | None]:
+    def _report(self) -> None:
+        if not self._patience.has_stopped_all() and self._steps < step_limit(self._context):
+            self._early_stopping.report()
+
+    def _present_step(self) -> tuple[str, int | None]:
         """What follows a step is taken for the next one, unless it runs outside every loop that trains."""
-        loops = [
-            (line.file, node)
-            for line in self._backward_lines
-            for node in statements_around(line)
-            if isinstance(node, LOOPS)
-        ]
-        inside = any(line.file == file and holds([loop], line.number) for line in stack for file, loop in loops)
-        is_after = loops and not inside and self._meter.phase == "forward" and not self._has_gradients
+        loops = self._early_stopping.training_loops
+        is_outside = loops and loops.isdisjoint(loops_around(running_frames()))
+        is_after = is_outside and self._meter.phase == "forward" and not self._has_gradients
         is_own = self._steps and not self.in_trainer
         return ("script", None) if is_after and is_own else (self._meter.phase, self._meter.step)
 

@@ -13,9 +13,8 @@ import torch
 
 from .. import events
 from ..libraries import gathered
-from ..measuring.frames import current_frame, current_place
-from ..measuring.source import Line, is_users
-from .values import PLAUSIBLE_FLOAT, Doubt
+from ..measuring.frames import current_frame, current_place, is_own
+from .values import HELD, PLAUSIBLE_FLOAT, Doubt, Held, on_host, remember, state_of
 
 _process = ctypes.CDLL(None)
 _take_reads = ctypes.PyDLL(None).oombench_take_reads  # PyDLL keeps the GIL, which makes the call cheap
@@ -30,14 +29,14 @@ _NEVER_BRANCHES = re.compile(f"({'|'.join(gathered('never_branches'))})$")
 
 _FINDS_NOTHING = re.compile(f"({'|'.join(gathered('never_branches') + gathered('finds_nothing'))})$")
 
-_reads_by_line: collections.Counter[Line] = collections.Counter()
+_reads_by_line: collections.Counter[tuple[str, int]] = collections.Counter()
 _places: dict[str, None] = {}
 _ops: dict[str, None] = {}
 _highest_guess = 0
 _storing = False
-sizing_reads = 0
-"""How often a whole number or a shape has come from a tensor's values."""
-at_made_up_value: list[Callable[[], None]] = []
+reads = [0, 0, 0]
+"""As `steps.batches.Reads`."""
+at_made_up_value: list[Callable[[str, bool], None]] = []
 
 
 @contextlib.contextmanager
@@ -51,24 +50,44 @@ def only_stored() -> Iterator[None]:
         _storing = before
 
 
-def note_read(doubt: Doubt, is_float: bool) -> None:
+def note_read(doubt: Doubt, is_float: bool, is_array: bool = False) -> None:
     """A value has reached Python, or decided a shape."""
-    if doubt is Doubt.NONE or _storing:
+    if doubt < Doubt.ROUTING or _storing:
         return
-    place = " in ".join(current_place())
-    if _NEVER_BRANCHES.search(place) or (_ONLY_LOGGED.search(place) and (is_float or doubt is not Doubt.UNCOMPUTED)):
+    place, is_supplied = " in ".join(current_place()), doubt < Doubt.UNCOMPUTED
+    if _NEVER_BRANCHES.search(place) or (_ONLY_LOGGED.search(place) and (is_float or is_supplied)):
         return
-    if doubt is Doubt.UNCOMPUTED:
-        _places[place] = None
-        for notify in at_made_up_value if _reader_is_the_program() else ():
-            notify()
-    else:
+    if is_supplied:
         events.caveat(_SUPPLIED[Doubt.SAMPLING if _GENERATING.search(place) else doubt])
+        return
+    _places[place] = None
+    for notify in at_made_up_value if reader_is_the_program() else ():
+        notify(place, is_array)
 
 
-def note_sizing_read() -> None:
-    global sizing_reads
-    sizing_reads += 1
+def count_read(tensor: Any, doubt: Doubt, has_values: bool) -> None:
+    """What the batch that a step was given may have decided."""
+    is_whole = not tensor.is_floating_point()
+    may_hide_contents = has_values and is_whole and doubt >= Doubt.UNCOMPUTED  # token ids that a kernel was given
+    reads[0] += is_whole and (tensor.dtype != torch.bool or tensor.numel() > 1)
+    reads[1] += doubt is Doubt.CONTENTS or may_hide_contents
+    reads[2] += doubt is Doubt.CHANCE
+
+
+def true_values(tensor: Any) -> Any:
+    """As a NumPy array, without counting as a read. None if they were not computed."""
+    if tensor.is_meta or tensor.layout is not torch.strided or type(tensor) is not torch.Tensor:
+        return None
+    state = state_of(tensor) if tensor.is_cuda else Held()
+    if not isinstance(state, Held) or state.doubt > Doubt.CHANCE:
+        return None
+    values = on_host(tensor).detach()
+    return (values.float() if values.is_floating_point() else values).numpy()
+
+
+def mark_as_contents(tensor: Any) -> None:
+    if tensor.is_cuda and isinstance(state := state_of(tensor), Held):
+        remember(tensor, HELD[max(state.doubt, Doubt.CONTENTS)])
 
 
 def expects_to_find_nothing() -> bool:
@@ -78,20 +97,17 @@ def expects_to_find_nothing() -> bool:
 
 def falling_loss() -> float | None:
     """For the program's own code. Each read at one line is a little lower, so that early stopping sees progress."""
-    line = _reading_line()
-    if not is_users(line.file):
+    frame = current_frame()
+    if frame is None or not is_own(frame):
         return None
+    line = frame.f_code.co_filename, frame.f_lineno
     _reads_by_line[line] += 1
     return PLAUSIBLE_FLOAT * (1 + 1 / (2 + _reads_by_line[line] / 16))
 
 
-def _reader_is_the_program() -> bool:
-    return is_users(_reading_line().file)
-
-
-def _reading_line() -> Line:
+def reader_is_the_program() -> bool:
     frame = current_frame()
-    return Line(frame.f_code.co_filename, frame.f_lineno) if frame else Line("<torch>", 0)
+    return frame is not None and is_own(frame)
 
 
 def reads_answered() -> None:

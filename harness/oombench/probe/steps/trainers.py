@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import functools
 import math
 from typing import Any
@@ -16,21 +15,21 @@ from ..measuring.context import Context
 from ..measuring.work import shapes_in
 from .loops import Loops, step_limit, stopped_by_limit
 from .patience import Patience
-from .shortening import Shortening
-from .steadiness import users_callbacks
+from .skipping import Skipping
+from .watching import watch_the_compiler
 
 # fp16's loss scale starts at 2**16 and halves at each skipped step.
 _MOST_SKIPPED_STEPS = 16
 _GIVEN_METRICS = ("on_log", "on_evaluate")
-_KEPT_METRICS = {"log_history", "best_metric"}
 
 
 class Trainers:
     def __init__(self, context: Context, loops: Loops, patience: Patience) -> None:
         self._context, self._loops, self._patience = context, loops, patience
-        self._shortening = Shortening(context)
+        self._skipping = Skipping(context)
 
     def install(self) -> None:
+        watch_the_compiler()
         wrap_on_import("transformers.trainer_callback:CallbackHandler.__init__", self._count_steps)
         wrap_on_import("transformers.trainer:Trainer.train", self._train)
         for method in ("evaluate", "predict"):
@@ -43,14 +42,18 @@ class Trainers:
     def _train(self, train: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
         self._loops.hand_over(to_trainer=True)
         self._context.work.optimizer_steps = 0
-        training = _Training(self._context, trainer, self._shortening, self._patience)
+        training = _Training(self._context, trainer, self._skipping, self._patience)
         with contextlib.ExitStack() as hooks:
-            hooks.callback(self._shortening.reset)
+            hooks.callback(self._skipping.reset)
             for owner, name, around in training.hooks():
                 if hasattr(owner, name):
                     hooks.enter_context(overridden(owner, name, functools.partial(around, getattr(owner, name))))
             try:
                 result = train(trainer, *args, **kwargs)
+            except BaseException as error:
+                if not self._context.ooms.recognise(error) and not self._patience.has_stopped_all():
+                    events.cut_short(f"{type(error).__name__} ended the training before its last step.")
+                raise
             finally:
                 self._loops.in_trainer = False
         self._loops.hand_over(to_trainer=False)
@@ -59,24 +62,24 @@ class Trainers:
         return result
 
     def _evaluate(self, evaluate: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
-        meter, shortening, step = self._context.meter, self._shortening, trainer.prediction_step
+        meter, skipping, step = self._context.meter, self._skipping, trainer.prediction_step
 
         def predict(model: Any, inputs: Any, *rest: Any, **named: Any) -> Any:
             meter.batches = max(meter.batches, shapes_in(inputs), key=lambda shapes: sum(map(math.prod, shapes)))
-            return shortening.predict(trainer, inputs, lambda: step(model, inputs, *rest, **named))
+            return skipping.predict(trainer, inputs, lambda: step(model, inputs, *rest, **named))
 
         if meter.phase == "evaluate" and "prediction_step" in vars(trainer):  # it calls itself for each data set
-            shortening.begin_evaluation()
+            skipping.begin_evaluation()
             return evaluate(trainer, *args, **kwargs)
         before = meter.phase, meter.step
         meter.enter("evaluate")
-        shortening.begin_evaluation()
+        skipping.begin_evaluation()
         try:
             with overridden(trainer, "prediction_step", predict):
                 result = evaluate(trainer, *args, **kwargs)
         finally:
             if not self._loops.in_trainer:
-                shortening.reset()
+                skipping.reset()
         meter.enter(*before)
         return result
 
@@ -84,12 +87,13 @@ class Trainers:
 class _Training:
     """One call of `train`."""
 
-    def __init__(self, context: Context, trainer: Any, shortening: Shortening, patience: Patience) -> None:
-        self._context, self._trainer, self._shortening, self._patience = context, trainer, shortening, patience
+    def __init__(self, context: Context, trainer: Any, skipping: Skipping, patience: Patience) -> None:
+        self._context, self._trainer, self._skipping, self._patience = context, trainer, skipping, patience
         self._fetched: list[Any] | None = None
         self._is_in_step = False
         self._steps = 0
         self._last_logs: dict[str, Any] = {}
+        self._has_given_metrics = False
 
     def hooks(self) -> list[tuple[Any, str, Any]]:
         return [
@@ -107,58 +111,45 @@ class _Training:
         if not self._is_in_step:
             self._is_in_step = True
             is_alone = self._trainer.args.gradient_accumulation_steps == 1
-            self._shortening.begin_step(self._trainer, self._fetched or ([inputs] if is_alone else None))
+            self._skipping.begin_step(self._trainer, self._fetched or ([inputs] if is_alone else None))
             self._fetched = None
         self._context.work.note_batch(inputs)
-        return (
-            self._shortening.made_up_scalar(self._trainer)
-            if self._shortening.is_leaving_out
-            else step(model, inputs, *args, **kwargs)
-        )
+        return self._skipping.train(self._trainer, lambda: step(model, inputs, *args, **kwargs))
 
     def _call_event(self, call: Any, event: str, args: Any, state: Any, control: Any, **details: Any) -> Any:
         if event == "on_train_begin":  # again, where it searches for a batch size that fits
             self._is_in_step = False
-            self._shortening.reset()
+            self._skipping.reset()
         elif event == "on_step_end":
             self._is_in_step = False
-            self._shortening.end_step(self._trainer)
+            self._skipping.end_step(self._trainer)
         elif event == "on_log" and "loss" in details["logs"]:
             # What a trainer notes during a step is missing after steps that were left out, and callbacks expect it.
             details["logs"].update({**self._last_logs, **details["logs"]})
             self._last_logs = dict(details["logs"])
         was_stopping = control.should_training_stop
         control = call(event, args, state, control, **details)
+        self._has_given_metrics |= event in _GIVEN_METRICS
         if state.global_step < state.max_steps and not was_stopping:
-            if control.should_training_stop and self._goes_by_metrics(event):
+            if control.should_training_stop and event in _GIVEN_METRICS:
                 control.should_training_stop = False
                 events.caveat(NOT_STOPPED_EARLY)
+            elif control.should_training_stop and self._has_given_metrics:
+                events.cut_short("A callback stopped the training, after callbacks had been given made-up metrics.")
             if event == "on_step_end" and not control.should_training_stop:
                 self._stop_if_asked(args, control)
         return control
 
-    def _goes_by_metrics(self, event: str) -> bool:
-        """A callback that stops at a step or a time is the job's own end."""
-        if event in _GIVEN_METRICS:
-            return True
-        # Or it notes a metric in one event, and stops in another.
-        noted = {name for code in users_callbacks(self._trainer, _GIVEN_METRICS) for name in _attributes_set(code)}
-        return any((_KEPT_METRICS | noted) & set(code.co_names) for code in users_callbacks(self._trainer, [event]))
-
     def _stop_if_asked(self, args: Any, control: Any) -> None:
         self._steps += 1
-        context, shortening = self._context, self._shortening
-        is_tired = self._patience.has_run_out(is_shortened=shortening.is_leaving_out)
+        context, skipping = self._context, self._skipping
+        is_tired = self._patience.has_run_out(is_skipped=skipping.is_skipping)
         if self._steps >= step_limit(context) + (0 if context.work.optimizer_steps else _MOST_SKIPPED_STEPS):
             events.cut_short(stopped_by_limit(context))
-        elif not shortening.is_leaving_out and shortening.all_ranks_say(is_tired):
+        elif not skipping.is_skipping and skipping.all_ranks_say(is_tired):
             events.cut_short(self._patience.reason())
         else:
             return
         control.should_training_stop = True
         steps.evaluate_before_the_end(args, control)
         context.meter.enter("evaluate" if control.should_evaluate else "finish")
-
-
-def _attributes_set(code: Any) -> set[str]:
-    return {instruction.argval for instruction in dis.get_instructions(code) if instruction.opname == "STORE_ATTR"}

@@ -1,4 +1,4 @@
-"""Ends a program whose loop has gone on for long without a new peak, in all of its processes."""
+"""Ends a program, in all of its processes, whose loop has long set no new peak or is still going at the timeout."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ import time
 
 from .. import events
 from ..measuring.context import Context
+from ..protocol import DEADLINE_FILE, STOP_FILE
 
 # However slow the steps are, so many must pass without a new peak.
 _QUIET_STEPS = 3
 _POLL_SECONDS = 0.25
 _SECONDS_TO_WIND_UP = 3
+_SECONDS_BEFORE_THE_TIMEOUT = 1
 
 
 class Stopped(SystemExit):
@@ -26,27 +28,32 @@ class Patience:
         is_endless = context.job.every_step or context.job.is_recipe
         self.seconds = float("inf") if is_endless else float(context.settings["patience"])
         # Files, since one process's new peak is news for all, and a rank cannot go on without the others.
-        self._news, self._stop = context.scratch / "news", context.scratch / "stop"
+        self._news, self._stop = context.scratch / "news", context.scratch / STOP_FILE
         self._highs, self._quiet_steps, self._slowest_step = 0, 0, 0.0
         self._quiet_since = self._last_step = time.time()
+        self._deadline, self._is_out_of_time = float("inf"), False
 
     def watch(self) -> None:
+        if not self._context.job.is_recipe:  # which must do all of its work
+            self._deadline = float((self._context.scratch / DEADLINE_FILE).read_text()) - _SECONDS_BEFORE_THE_TIMEOUT
         self._quiet_since = self._last_step = time.time()
         threading.Thread(target=self._watch, name="oombench", daemon=True).start()
 
-    def has_run_out(self, is_shortened: bool = False) -> bool:
-        """Called once a step. A loop that can be shortened always runs to its end."""
+    def has_run_out(self, is_skipped: bool = False) -> bool:
+        """Called once a step. A loop whose steps are skipped runs on, to its end or the timeout."""
         now = time.time()
         if self._meter.steps_done:
             self._slowest_step = max(self._slowest_step, now - self._last_step)
         self._last_step = now
         self._quiet_steps += 1
-        if is_shortened:
+        if is_skipped:
             self._quiet_since, self._quiet_steps = now, 0
-        return self._quiet_seconds() > self.seconds and self._quiet_steps > _QUIET_STEPS
+        return self._is_out_of_time or (self._quiet_seconds() > self.seconds and self._quiet_steps > _QUIET_STEPS)
 
     def reason(self) -> str:
         step = f" after step {self._meter.steps_done}" if self._meter.steps_done else ""
+        if self._is_out_of_time:
+            return f"It was stopped{step}, while it was still training at its timeout. Allow more with --timeout."
         return f"It was stopped{step}, after {self.seconds:g} s with no new peak. --set patience=SECONDS allows more."
 
     def stop_all(self) -> None:
@@ -66,6 +73,13 @@ class Patience:
             self._quiet_since = max(self._quiet_since, self._news.stat().st_mtime)
         return now - self._quiet_since
 
+    def _is_training(self) -> bool:
+        """As opposed to hanging. An evaluation between two steps shows by its allocations."""
+        allocations = self._meter.allocations()
+        time.sleep(_POLL_SECONDS)
+        has_stepped = time.time() - self._last_step < 2 * self._slowest_step + _POLL_SECONDS
+        return bool(self._meter.steps_done) and (has_stepped or allocations != self._meter.allocations())
+
     def _watch(self) -> None:
         """For loops that have no steps, such as one that only generates, and for a process whose peers have stopped.
 
@@ -74,7 +88,10 @@ class Patience:
         busy_seconds, allocations = 0.0, [0]
         while not self.has_stopped_all():
             time.sleep(_POLL_SECONDS)
-            if time.time() - self._last_step < max(self.seconds, _QUIET_STEPS * self._slowest_step):
+            if time.monotonic() > self._deadline and self._is_training():
+                self._is_out_of_time = True
+                self.stop_all()
+            elif time.time() - self._last_step < max(self.seconds, _QUIET_STEPS * self._slowest_step):
                 busy_seconds = 0.0
             elif allocations != (allocations := self._meter.allocations()):  # preparing data on the host is no loop
                 self._meter.flush(only_news=True)

@@ -38,7 +38,7 @@ class Recipe:
         return "model" not in self.needs
 
 
-FRAMEWORK_RECIPE = Recipe("programs.front_end_recipe:run_front_end", is_framework=True)
+FRAMEWORK_RECIPE = Recipe("processes.command:run_framework", is_framework=True)
 
 
 @dataclass(frozen=True)

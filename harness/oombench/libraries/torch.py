@@ -11,10 +11,10 @@ LIBRARIES = (
         commands=("torchrun",),
         recipes={
             "command": Recipe(
-                "programs.command:run_command", needs=("command",), has_max_steps=False, also_uses=("numpy",)
+                "processes.command:run_command", needs=("command",), has_max_steps=False, also_uses=("numpy",)
             ),
             "script": Recipe(
-                "programs.script:run_script", needs=("script",), has_max_steps=False, also_uses=("numpy",)
+                "processes.script:run_script", needs=("script",), has_max_steps=False, also_uses=("numpy",)
             ),
         },
         memory_variables=(

@@ -10,11 +10,10 @@ import traceback
 from pathlib import Path
 
 from . import events
-from .bytecode import share_between_stacks
+from .import_cache import compile_dataclasses_once, share_bytecode_between_stacks
 from .measuring.frames import describe_error
 from .measuring.races import stop_full_collections
 from .protocol import EVENTS_FILE, Ended, Job, decode_job
-from .remembering import compile_dataclasses_once
 
 
 def main(job_file: Path) -> None:
@@ -22,7 +21,8 @@ def main(job_file: Path) -> None:
     stop_full_collections()  # a job that measures nothing is only quicker for it
     status = 0
     try:
-        status = importlib.import_module(f".{job.task}", __package__).run(job, scratch) or 0
+        module, function = job.task.split(":")
+        status = getattr(importlib.import_module(f".{module}", __package__), function)(job, scratch) or 0
     except Exception as error:
         traceback.print_exc()
         events.emit(Ended("error", failure=describe_error(error)))
@@ -41,6 +41,6 @@ def follow(job_file: str) -> None:
 def _begin(job_file: Path) -> tuple[Job, Path]:
     scratch = job_file.parent
     events.open_stream(scratch / EVENTS_FILE)
-    share_between_stacks(str(scratch))
+    share_bytecode_between_stacks(str(scratch))
     compile_dataclasses_once()
     return decode_job(json.loads(job_file.read_text())), scratch

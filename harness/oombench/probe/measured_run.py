@@ -25,9 +25,9 @@ from .measuring.races import LoaderThreads, let_woken_threads_wait, stop_full_co
 from .measuring.tracing import Tracer
 from .measuring.work import Work
 from .measuring.zero import Engines
+from .processes.template import Template
 from .protocol import Ended, Fault, Measure
 from .recipes.imports import import_libraries
-from .template import Template
 
 
 def run(job: Measure, scratch: Path) -> int:
@@ -48,7 +48,9 @@ def run(job: Measure, scratch: Path) -> int:
 
 def follow(job: Measure, scratch: Path) -> None:
     """For a process that a program started. It ends in its own way, which `programs` sees to."""
-    importlib.import_module(".programs.script", __package__).surround(_Measurement(job, scratch, is_child=True).context)
+    importlib.import_module(".processes.script", __package__).surround(
+        _Measurement(job, scratch, is_child=True).context
+    )
 
 
 def _explained(error: BaseException) -> Fault:

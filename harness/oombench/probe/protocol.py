@@ -106,12 +106,12 @@ Answer = Union[HubModel, HubDataset, None]
 @dataclass(frozen=True)
 class Job:
     task: ClassVar[str]
-    """The probe's module whose `run` does it."""
+    """The probe's function that does it, as `module:function`."""
 
 
 @dataclass(frozen=True)
 class FetchShape(Job):
-    task = "checkpoint.hub"
+    task = "supply.fetching:fetch_shape"
     request: ModelRequest
     files: list[str]
     out: str
@@ -119,7 +119,7 @@ class FetchShape(Job):
 
 @dataclass(frozen=True)
 class WriteCheckpoint(Job):
-    task = "checkpoint.writing"
+    task = "supply.checkpoint.writing:write_checkpoint"
     shape: str
     files: list[str]
     out: str
@@ -129,13 +129,13 @@ class WriteCheckpoint(Job):
 
 @dataclass(frozen=True)
 class FetchKernels(Job):
-    task = "checkpoint.kernels"
+    task = "supply.fetching:fetch_kernels"
     checkpoint: str
 
 
 @dataclass(frozen=True)
 class FetchDataset(Job):
-    task = "programs.hub_data.fetching"
+    task = "supply.fetching:fetch_dataset"
     request: DatasetRequest
     most_bytes: int
     out: str
@@ -145,7 +145,7 @@ class FetchDataset(Job):
 
 @dataclass(frozen=True)
 class Measure(Job):
-    task = "measured_run"
+    task = "measured_run:run"
     entry: str
     """The recipe, as `module:function`."""
     settings: dict[str, Any]
@@ -166,7 +166,7 @@ class Measure(Job):
     @property
     def is_program(self) -> bool:
         """Its processes are followed from outside. So are those of a framework's recipe."""
-        return self.entry.startswith("programs.")
+        return self.entry.startswith("processes.")
 
     @property
     def is_recipe(self) -> bool:

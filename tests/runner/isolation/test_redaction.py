@@ -1,4 +1,4 @@
-"""Every secret here is made up. faults/test_secrets.py follows them through a real run."""
+"""Every secret here is made up. test_secrets.py follows them through a real run."""
 
 import json
 import random

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..hooks import wrap_on_import
-from .front_end import Feed, FrontEnd, NotFed, Supplied, Turn, source_of
+from .framework import Feed, Framework, NotFed, Supplied, Turn, source_of
 
 
 def _command(given: Supplied) -> list[str]:
@@ -74,7 +74,7 @@ def _watch_keys(dropped: Any) -> None:
     wrap_on_import("axolotl.utils.config:validate_config", validate)
 
 
-LIBRARY = FrontEnd(
+LIBRARY = Framework(
     only_logs=(r"<string> in axolotl_maybe_log_save_evaluate",),  # the Trainer's, compiled again from patched source
     takes_settings=(("keys", "axolotl.utils.config:validate_config"),),
     command=_command,

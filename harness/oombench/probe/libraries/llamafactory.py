@@ -6,7 +6,7 @@ import json
 import sys
 from typing import Any
 
-from .front_end import Feed, FrontEnd, NotFed, Supplied, Turn, keys_for_order, source_of
+from .framework import Feed, Framework, NotFed, Supplied, Turn, keys_for_order, source_of
 
 _ON_PAIRS = ("dpo", "rm")
 _TAGS = {"role_tag": "role", "content_tag": "content", "user_tag": "user", "assistant_tag": "assistant"}
@@ -101,7 +101,7 @@ def _expect_stand_in(called: dict[str, Any], _likeliest: list[str]) -> list[str]
     return ["instruction", "input", "output"]
 
 
-LIBRARY = FrontEnd(
+LIBRARY = Framework(
     only_logs=(r"llamafactory/train/(dpo|kto)/trainer\.py in (get_batch_loss_metrics|log)",),
     command=_command,
     reads_data=("llamafactory.data.loader:get_dataset",),

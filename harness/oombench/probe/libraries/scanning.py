@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from ..hooks import wrap_on_import
-from ..remembering import remembered, state_of
+from ..import_cache import cached, state_of
 from . import Library
 
 
 @functools.cache
 def _once(package: str, scan: Callable[..., Any], *args: Any) -> Any:
-    return remembered(f"{scan.__name__}\n{state_of(sys.modules[package].__path__[0])}", lambda: scan(*args))
+    return cached(f"{scan.__name__}\n{state_of(sys.modules[package].__path__[0])}", lambda: scan(*args))
 
 
 def _list_models(scan: Callable[..., Any], module_path: Any) -> Any:

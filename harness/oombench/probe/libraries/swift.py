@@ -8,7 +8,7 @@ from typing import Any
 
 from ..hooks import after_import, wrap_on_import
 from .arguments import as_options
-from .front_end import Feed, FrontEnd, NotFed, Supplied, Turn, keys_for_order, source_of
+from .framework import Feed, Framework, NotFed, Supplied, Turn, keys_for_order, source_of
 
 _ON_PAIRS = ("dpo", "orpo", "simpo", "cpo", "rm")
 _SAME_KEY = ("train_type", "tuner_type")  # renamed in 4.0
@@ -107,7 +107,7 @@ def _keep_the_cause_of_a_failed_import() -> None:
     wrap_on_import("swift.utils.import_utils:_LazyModule._get_module", load)
 
 
-LIBRARY = FrontEnd(
+LIBRARY = Framework(
     command=_command,
     reads_data=("swift.pipelines.train.sft:SwiftSft._get_dataset", "swift.llm.train.sft:SwiftSft._get_dataset"),
     feed=_feed,

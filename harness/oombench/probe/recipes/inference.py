@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from .. import events
-from ..checkpoint.hollow import save_holes
 from ..libraries.arguments import parameters, translate
 from ..libraries.loading import Loaded
 from ..libraries.transformers import image_batch
 from ..measuring.context import Context
 from ..measuring.work import WorkNotDone
+from ..supply.samples import Sample, Writer, has_images, samples_by_step
+from ..supply.sparse_saves import save_holes
 from .models import load_model
-from .samples import Sample, Writer, has_images, samples_by_step
 from .trainers import TrainerPlan, count_predictions, lengths_of
 from .training import tokenized
 

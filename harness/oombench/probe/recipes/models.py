@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import events
-from ..checkpoint.weights import randomise
 from ..libraries import known
 from ..libraries.arguments import UnknownSetting, build
 from ..libraries.bitsandbytes import NO_OUTLIERS
@@ -14,6 +13,7 @@ from ..libraries.deepspeed import randomise_partitions
 from ..libraries.loading import Loaded, Loader
 from ..measuring import calls
 from ..measuring.context import Context
+from ..supply.random_weights import randomise
 
 
 def load_model(context: Context, set_up: Callable[[], None] | None = None) -> Loaded:

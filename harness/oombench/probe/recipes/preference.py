@@ -11,8 +11,8 @@ from ..libraries.transformers import tokenizer_argument
 from ..libraries.trl import grpo_round, trl_classes
 from ..libraries.vllm import hold_back_end_token
 from ..measuring.context import Context
+from ..supply.samples import Sample, Writer, has_images
 from .inference import limit_arguments
-from .samples import Sample, Writer, has_images
 from .trainers import TrainerPlan, keep_order, lengths_of, load_for_training, rows_of, train
 
 

@@ -15,8 +15,8 @@ from ..libraries.transformers import split_training
 from ..measuring import calls, garbage, steps
 from ..measuring.context import Context
 from ..protocol import DEFAULT_STEPS
+from ..supply.samples import Sample, samples_by_step
 from .models import load_model
-from .samples import Sample, samples_by_step
 
 # A cell is a few steps that leave nothing behind. A case may still set any of these.
 _QUIET = {

@@ -11,7 +11,7 @@ from ..libraries.transformers import image_batch, prepare_for_own_loop, tokenize
 from ..libraries.trl import trl_classes
 from ..measuring import steps
 from ..measuring.context import Context
-from .samples import Sample, Writer, has_images
+from ..supply.samples import Sample, Writer, has_images
 from .trainers import TrainerPlan, keep_order, lengths_of, load_for_training, rows_of, train
 
 

@@ -1,6 +1,6 @@
 """`python keeper.py SCRATCH`: runs the cell that a line of its input describes, and prints how it ended.
 
-If the cell was cloned from a template, it keeps that and waits for the next line. probe/template.py is the other end.
+If the cell was cloned from a template, it keeps that and waits for the next line. The probe's template.py answers.
 
 No descendant outlives it: a survivor would hold the GPU and fail the next cell. The keeper is a process of its own so
 that this holds when oombench is killed, which closes its standard input. It also isolates the cell.

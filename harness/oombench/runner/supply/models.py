@@ -53,7 +53,7 @@ def weightless_checkpoint(shape: Shape, prequantized: bool, tasks: Tasks) -> Pat
     facts = tasks.stack.facts
     source = facts.sources.get("transformers")
     writer = digest_files(
-        PROBE, [PROBE / "libraries" / "transformers.py", *sorted((PROBE / "checkpoint").glob("*.py"))]
+        PROBE, [PROBE / "libraries" / "transformers.py", *sorted((PROBE / "supply" / "checkpoint").glob("*.py"))]
     )
     # unsloth reads meaning into a folder's name.
     name = shape.name + ("-bnb-4bit" if prequantized and not shape.name.endswith("-bnb-4bit") else "")

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from oombench.probe.remembering import remembered, state_of
+from oombench.probe.import_cache import cached, state_of
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,7 @@ def test_a_result_is_worked_out_again_once_any_file_has_changed(tmp_path):
     file.parent.mkdir(parents=True)
 
     def names(answer):
-        return remembered(state_of(str(tmp_path / "package")), lambda: {frozenset(["torch"]): {answer}})
+        return cached(state_of(str(tmp_path / "package")), lambda: {frozenset(["torch"]): {answer}})
 
     file.write_text("one")
     assert names("first") == names("second") == {frozenset(["torch"]): {"first"}}
@@ -29,10 +29,10 @@ def test_a_result_is_worked_out_again_once_any_file_has_changed(tmp_path):
 
 
 def test_a_file_cut_short_or_a_cache_that_cannot_be_written_only_costs_time(cache, monkeypatch):
-    remembered("key", lambda: "a long answer")
-    [stored] = [file for file in (cache / "remembered").rglob("*") if file.is_file()]
+    cached("key", lambda: "a long answer")
+    [stored] = [file for file in (cache / "worked-out").rglob("*") if file.is_file()]
     stored.write_bytes(stored.read_bytes()[:-3])
-    assert remembered("key", lambda: "again") == "again"
+    assert cached("key", lambda: "again") == "again"
 
     monkeypatch.setattr(sys, "pycache_prefix", str(stored))
-    assert remembered("key", lambda: "without") == "without"
+    assert cached("key", lambda: "without") == "without"

@@ -1,12 +1,13 @@
-"""Keeps what every start would work out again from the same input. It lies with the bytecode."""
+"""Keeps what every start would work out again from the same input: bytecode, and what libraries look up."""
 
 # pathlib is too slow for what runs thousands of times in each start.
-# ruff: noqa: PTH103, PTH105, PTH123
+# ruff: noqa: PTH103, PTH105, PTH116, PTH123
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import hashlib
+import importlib._bootstrap_external as machinery
 import marshal
 import os
 import sys
@@ -14,12 +15,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 
-def remembered(key: str, work_out: Callable[[], Any]) -> Any:
+def cached(key: str, work_out: Callable[[], Any]) -> Any:
     """The result must be plain data or code. It is always the stored copy, so a first run is like any other."""
     if not sys.pycache_prefix:
         return work_out()
     name = hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()[:32]
-    folder = f"{sys.pycache_prefix}/remembered/{sys.implementation.cache_tag}-{sys.flags.optimize}/{name[:2]}"
+    folder = f"{sys.pycache_prefix}/worked-out/{sys.implementation.cache_tag}-{sys.flags.optimize}/{name[:2]}"
     with contextlib.suppress(OSError, EOFError, ValueError, TypeError), open(f"{folder}/{name}", "rb") as file:
         return marshal.loads(file.read())
     stored = marshal.dumps(work_out())
@@ -50,6 +51,28 @@ def compile_dataclasses_once() -> None:
     """Their methods are compiled from text at every import, which takes a tenth of the time."""
 
     def run(text: str, *namespaces: Any) -> None:
-        exec(remembered(text, lambda: compile(text, "<string>", "exec", dont_inherit=True)), *namespaces)
+        exec(cached(text, lambda: compile(text, "<string>", "exec", dont_inherit=True)), *namespaces)
 
     vars(dataclasses)["exec"] = run
+
+
+def share_bytecode_between_stacks(scratch: str) -> None:
+    """Their files are hard links to one copy, and compiling torch takes longer than a cell."""
+    by_path, root = machinery.cache_from_source, sys.pycache_prefix
+
+    def by_file(path: Any, *args: Any, **kwargs: Any) -> str:
+        source = os.fspath(path)
+        if source.startswith(scratch):  # generated for this cell, and gone with it
+            return f"{source}c"
+        try:
+            file = os.stat(source)
+        except OSError:
+            return by_path(path, *args, **kwargs)
+        if file.st_nlink == 1 or args or kwargs:
+            return by_path(path, *args, **kwargs)
+        # Python still checks the source's size and time, and puts this stack's path into the code.
+        name = f"{file.st_dev}-{file.st_ino}-{source.rpartition('/')[2]}"
+        return f"{root}/linked/{sys.implementation.cache_tag}-{sys.flags.optimize}/{file.st_ino % 256}/{name}c"
+
+    if root:
+        machinery.cache_from_source = by_file

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from .. import events
-from ..checkpoint.weights import randomise
 from ..hooks import wrap_on_import
 from ..libraries.bitsandbytes import NO_OUTLIERS
 from ..libraries.deepspeed import randomise_partitions
 from ..measuring.context import Context
 from ..protocol import HubModel, ModelRequest
+from .random_weights import randomise
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _NOTE = ".oombench.json"

@@ -1,27 +1,43 @@
-"""Fetches the files that one call of `load_dataset` reads, all or none. This runs beside a cell, with the network."""
+"""Fetches from the Hub what a cell needs, and never weights. This runs outside the cell, with the network."""
 
 from __future__ import annotations
 
 import json
 import os
+import posixpath
 import re
+import shutil
+import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from ...protocol import DATASET_COMMIT, DATASET_FILES, DatasetRequest, FetchDataset
+from ..libraries.transformers import model_class
+from ..protocol import (
+    DATASET_COMMIT,
+    DATASET_FILES,
+    DatasetRequest,
+    FetchDataset,
+    FetchKernels,
+    FetchShape,
+    ModelRequest,
+)
 
 _DESCRIPTIONS = ("README.md", ".huggingface.yaml", "dataset_infos.json")
 _AT_ONCE = 8
 _MIB = 1 << 20
+_BUSY = (429, 500, 502, 503, 504)
+_PAUSES = (1, 4, 15)
+_LONGEST_PAUSE = 60
 
 
 class Refused(Exception):
     pass
 
 
-def run(job: FetchDataset, scratch: Path) -> None:
+def fetch_dataset(job: FetchDataset, scratch: Path) -> None:
+    """The files that one call of `load_dataset` reads, all or none."""
     request, out = job.request, Path(job.out, job.request.folder)
     repository = _Repository(request, out, scratch)
     Path(job.out, DATASET_COMMIT).write_text(repository.commit)
@@ -74,10 +90,7 @@ def _stays_inside(name: str) -> bool:
 
 
 def _reason(error: BaseException) -> str:
-    cause: BaseException | None = error
-    while cause is not None and getattr(cause, "response", None) is None:
-        cause = cause.__cause__
-    status = getattr(getattr(cause, "response", None), "status_code", None)
+    status = getattr(_answer_behind(error), "status_code", None)
     if status in (401, 403, 404):
         return f"the Hub answers {status}: check its name, and set HF_TOKEN if it is gated or private"
     return f"the Hub answers {status}" if status else f"the Hub cannot be reached: {type(error).__name__}"
@@ -105,3 +118,66 @@ def _files_read(request: DatasetRequest, folder: Path, names: set[str]) -> dict[
     if any(name not in names for files in by_split.values() for name in files):
         raise Refused("its data lies outside its repository")
     return by_split
+
+
+class Unreachable(Exception):
+    """The Hub gave no answer, and its client's cache does not hold the file."""
+
+
+def fetch_shape(job: FetchShape, scratch: Path) -> None:
+    """Without the network it takes what the client has cached."""
+    out, offline = Path(job.out), False
+    for name in job.files:
+        try:
+            if found := _fetch_file(job.request, name, offline):
+                shutil.copyfile(found, out / name)
+        except Unreachable:
+            if name == "config.json":
+                raise
+            offline = True
+    if not any(out.iterdir()):
+        raise FileNotFoundError("the Hub has no config.json for it")
+
+
+def _fetch_file(request: ModelRequest, name: str, offline: bool) -> str | None:
+    """None only where the Hub itself says that there is no such file."""
+    import huggingface_hub
+
+    path, pauses = posixpath.join(request.subfolder, name), iter(_PAUSES)
+    while True:
+        try:
+            return str(
+                huggingface_hub.hf_hub_download(request.name, path, revision=request.revision, local_files_only=offline)
+            )
+        except Exception as error:
+            answer = _answer_behind(error)
+            if answer is None:
+                raise Unreachable(error) from error
+            if answer.status_code == 404:
+                return None
+            if answer.status_code not in _BUSY:
+                raise PermissionError(f"the Hub answers {answer.status_code} for {name}") from error
+            if (pause := next(pauses, None)) is None:
+                raise ConnectionError(f"the Hub is busy, and still answers {answer.status_code}") from error
+            asked = answer.headers.get("Retry-After", "")
+            time.sleep(min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else pause)
+
+
+def _answer_behind(error: BaseException | None) -> Any:
+    """The client reports a busy or refusing Hub as a missing entry, whose cause holds the response."""
+    while error is not None and getattr(error, "response", None) is None:
+        error = error.__cause__
+    return getattr(error, "response", None)
+
+
+def fetch_kernels(job: FetchKernels, scratch: Path) -> None:
+    """Those that transformers would fetch while loading the model."""
+    import torch
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained(job.checkpoint)
+    architecture = model_class(config)
+    with torch.device("meta"):
+        model = architecture(config)
+    for training in (False, True):  # each mode has its own kernels
+        model.train(training).set_use_kernels(True, device_map={"": 0})

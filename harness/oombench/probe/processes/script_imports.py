@@ -1,4 +1,4 @@
-"""Parts a script's opening imports from the rest of it, so that trials can share them."""
+"""Splits a script's first imports from the rest of it, so that trials can share them."""
 
 from __future__ import annotations
 import __future__
@@ -26,10 +26,10 @@ class Parts:
         """The script's folder must lead `sys.path` already."""
         self._file = str(script)
         statements = ast.parse(script.read_bytes(), self._file).body
-        opening = list(itertools.takewhile(_is_opening, statements))
-        self._rest = ast.Module(statements[len(opening) :], [])
-        self.opening = compile(ast.Module(opening, []), self._file, "exec", dont_inherit=True)
-        flags = self.opening.co_flags & __future__.annotations.compiler_flag
+        imports = list(itertools.takewhile(_is_import, statements))
+        self._rest = ast.Module(statements[len(imports) :], [])
+        self.imports = compile(ast.Module(imports, []), self._file, "exec", dont_inherit=True)
+        flags = self.imports.co_flags & __future__.annotations.compiler_flag
         self.rest = compile(self._rest, self._file, "exec", flags, dont_inherit=True)
 
     def load_lazy_names(self, namespace: dict[str, Any]) -> None:
@@ -44,7 +44,7 @@ class Parts:
                         getattr(module, node.attr)
 
 
-def _is_opening(statement: ast.stmt) -> bool:
+def _is_import(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Import):
         return all(_is_installed(alias.name) for alias in statement.names)
     if isinstance(statement, ast.ImportFrom):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..libraries.front_end import Feed, Turn
+from ..libraries.framework import Feed, Turn
 from ..measuring.work import Work, WorkNotDone
 
 
@@ -87,7 +87,7 @@ def pictures(sample: Sample) -> list[Any]:
     return [Image.linear_gradient("L").resize(size).convert("RGB") for size in sizes]
 
 
-class FrontEndData:
+class FrameworkData:
     """A framework's data file, whose samples have the stated lengths once its template is around them."""
 
     def __init__(self, feed: Feed, data: Any, steps: int) -> None:

@@ -7,9 +7,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from .. import events
-from ..libraries.transformers import as_published, checkpoint_tensors, model_class
-from ..protocol import Ended, WriteCheckpoint
+from ...libraries.transformers import as_published, checkpoint_tensors, model_class
+from ...protocol import WriteCheckpoint
 from .processor import write_processor
 from .quantized import QUANTIZATION_CONFIG, fused_experts, mxfp4_entries, quantized_entries
 from .shards import Entry, write_shards
@@ -23,7 +22,7 @@ class NotImitated(ValueError):
     """No weightless checkpoint would take the memory that the real one takes."""
 
 
-def run(job: WriteCheckpoint, scratch: Path) -> None:
+def write_checkpoint(job: WriteCheckpoint, scratch: Path) -> None:
     out = Path(job.out)
     out.mkdir(parents=True)
     for name in job.files:
@@ -62,7 +61,6 @@ def run(job: WriteCheckpoint, scratch: Path) -> None:
         )
     if job.stand_in_tokenizer:
         write_stand_in(out, facts, model.get_input_embeddings().weight.shape[0], model.config)
-    events.emit(Ended("fits"))
 
 
 def _stated_dtype(facts: dict[str, Any]) -> str | None:
@@ -90,10 +88,6 @@ def _empty_model(folder: Path) -> Any:
 def _on_meta(_module: Any, _name: str, weight: Any) -> Any:
     """A weight that is there already is being tied, and must stay the same object."""
     return None if weight is None or weight.is_meta else type(weight)(weight.to("meta"), weight.requires_grad)
-
-
-def stored_type(tensor: Any) -> str:
-    return _EXACT_TYPES.get(str(tensor.dtype)) or _STORED_AS[str(tensor.dtype).removeprefix("torch.")]
 
 
 def _entries(tensors: dict[str, Any], dtype: str) -> dict[str, Entry]:

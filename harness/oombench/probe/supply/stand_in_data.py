@@ -7,9 +7,9 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from ... import events
-from ...protocol import STAND_IN_ROWS, DatasetRequest, StoodIn
-from ...recipes.samples import Sample, samples_by_step
+from .. import events
+from ..protocol import STAND_IN_ROWS, DatasetRequest, StoodIn
+from .samples import Sample, samples_by_step
 
 _ROWS_TO_EVALUATE = 64
 # The program's tokenizer may not be loaded yet. Each of these is one token in any, and in the stand-in tokenizer.

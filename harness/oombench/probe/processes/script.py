@@ -15,19 +15,19 @@ from .. import events
 from ..hooks import after_import
 from ..libraries import gathered
 from ..measuring.context import Context
+from ..programs.overrides import Overrides
 from ..protocol import ProgramExited
 from ..steps.loops import Loops
 from ..steps.patience import Patience
 from ..steps.seeds import seed_everything
 from ..steps.trainers import Trainers
-from . import front_ends
+from ..supply.hub_datasets import HubData
+from ..supply.hub_models import Hub
+from ..supply.saving import Saving
+from . import frameworks
 from .children import Children, wait_for_children
-from .hub import Hub
-from .hub_data.loading import HubData
 from .notebook import run_notebook
-from .opening import Parts
-from .overrides import Overrides
-from .saving import Saving
+from .script_imports import Parts
 
 
 class ScriptFailed(Exception):
@@ -41,7 +41,7 @@ def surround(context: Context, starts_now: bool = True) -> Patience:
     Hub(context).install()
     if not context.job.is_recipe:
         HubData(context).install()
-    front_ends.follow(context)
+    frameworks.follow(context)
     Saving(context).install()
     Overrides(context).install()
     loops.install()
@@ -89,7 +89,7 @@ def _execute(script: Path, arguments: list[str], main: types.ModuleType, begin: 
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.parent))
     parts = Parts(script)
-    exec(parts.opening, vars(main))
+    exec(parts.imports, vars(main))
     parts.load_lazy_names(vars(main))
     begin()
     exec(parts.rest, vars(main))

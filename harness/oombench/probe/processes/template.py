@@ -1,7 +1,7 @@
 """Lets a process that has imported the libraries be the template of many trials, each of which is a clone of it.
 
-A fresh process passes the same point in the same state, so both give the same bytes. runner/keeper.py is the other
-end of the channel.
+A fresh process passes the same point in the same state, so both give the same bytes. The runner's keeper is the
+other end of the channel.
 """
 
 from __future__ import annotations
@@ -18,11 +18,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from . import events
-from .hooks import after_import
-from .measuring.context import Context
-from .measuring.races import settle_collector
-from .protocol import EVENTS_FILE, JOB_FILE, TEMPLATE_CHANNEL, Measure, decode_job
+from .. import events
+from ..hooks import after_import
+from ..measuring.context import Context
+from ..measuring.races import settle_collector
+from ..protocol import EVENTS_FILE, JOB_FILE, TEMPLATE_CHANNEL, Measure, decode_job
 
 _process = ctypes.PyDLL(None, use_errno=True)
 # pyarrow's allocator starts it, and does without it after a fork.

@@ -11,10 +11,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..checkpoint.thrift import Thrift
 from ..hooks import wrap_on_import
 from ..libraries import gathered
 from ..measuring.context import Context
+from .sparse_saves import SparseSaves
 
 _ONLY_STORING = (
     "torch.jit._script:ScriptModule.save",
@@ -27,7 +27,7 @@ _SMALLEST_SHARED = 1 << 18
 class Saving:
     def __init__(self, context: Context) -> None:
         self._virtual = context.virtual
-        self._thrift = Thrift()
+        self._sparse = SparseSaves()
         self._earlier: dict[str, Path] = {}
 
     def install(self) -> None:
@@ -36,9 +36,9 @@ class Saving:
         for upload in gathered("uploads"):
             wrap_on_import(upload, _skip_upload)
         wrap_on_import("transformers.trainer:Trainer._push_from_checkpoint", lambda *_: None)
-        wrap_on_import("torch.serialization:save", self._thrift.torch_save)
-        wrap_on_import("torch.serialization:_save", self._thrift.fill_archive)
-        wrap_on_import("safetensors.torch:save_file", self._thrift.save_safetensors)
+        wrap_on_import("torch.serialization:save", self._sparse.torch_save)
+        wrap_on_import("torch.serialization:_save", self._sparse.fill_archive)
+        wrap_on_import("safetensors.torch:save_file", self._sparse.save_safetensors)
         for save in (*_ONLY_STORING, "torch.serialization:save", "safetensors.torch:save_file"):
             wrap_on_import(save, self._only_storing)
 

@@ -63,7 +63,7 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class FrontEnd(Library):
+class Framework(Library):
     """Its file has the name of its recipe, which is also the name that it is imported by."""
 
     command: Callable[[Supplied], list[str]] | None = None

@@ -8,14 +8,14 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ... import events
-from ...hooks import overridden, wrap_on_import
-from ...libraries import known
-from ...libraries.front_end import FrontEnd
-from ...measuring.context import Context
-from ...protocol import DatasetRequest, HubDataset
-from .naming import formats, hub_id, request_of
-from .stand_in import stand_in
+from .. import events
+from ..hooks import overridden, wrap_on_import
+from ..libraries import known
+from ..libraries.framework import Framework
+from ..measuring.context import Context
+from ..protocol import DatasetRequest, HubDataset
+from .dataset_names import formats, hub_id, request_of
+from .stand_in_data import stand_in
 
 _ONLY_FOR_THE_HUB = ("data_dir", "revision", "token", "use_auth_token", "trust_remote_code", "download_mode")
 
@@ -32,10 +32,10 @@ class HubData:
     def install(self) -> None:
         wrap_on_import("datasets.load:load_dataset", self._load)
         wrap_on_import("huggingface_hub._snapshot_download:snapshot_download", self._snapshot)
-        for front in known().values() if self._columns else ():
-            if isinstance(front, FrontEnd) and front.expect_stand_in:
-                for place in front.reads_hub_data:
-                    wrap_on_import(place, functools.partial(self._load_in_framework, front.expect_stand_in))
+        for framework in known().values() if self._columns else ():
+            if isinstance(framework, Framework) and framework.expect_stand_in:
+                for place in framework.reads_hub_data:
+                    wrap_on_import(place, functools.partial(self._load_in_framework, framework.expect_stand_in))
 
     def _load(self, load: Any, /, *args: Any, **kwargs: Any) -> Any:
         given = {**dict(zip(inspect.signature(load).parameters, args)), **kwargs}

@@ -16,30 +16,30 @@ from .. import events
 from ..hooks import after_import, wrap, wrap_on_import
 from ..libraries import known
 from ..libraries.arguments import UnknownSetting
-from ..libraries.front_end import FrontEnd
+from ..libraries.framework import Framework
 from ..measuring.context import Context
 from ..protocol import DEFAULT_STEPS
-from ..recipes.samples import FrontEndData
+from ..supply.samples import FrameworkData
 
 _ADDS_TOKENS = "transformers.tokenization_utils_base:PreTrainedTokenizerBase.add_special_tokens"
-FOLDER, DATA, CHECKED = "front-end", "data.jsonl", "checked"
+FOLDER, DATA, CHECKED = "framework", "data.jsonl", "checked"
 
 
 def follow(context: Context) -> None:
     """For every process of any program, since somebody's own command may start a framework too."""
-    for name, front in known_front_ends().items():
+    for name, framework in known_frameworks().items():
         after_import(name, lambda _: _report_refusals(context))
         after_import(name, lambda _: wrap_on_import(_ADDS_TOKENS, _add_within_the_vocabulary))
-        if front.watch_keys:
-            front.watch_keys(functools.partial(_name_dropped_keys, name, context.settings["recipe"] == name))
+        if framework.watch_keys:
+            framework.watch_keys(functools.partial(_name_dropped_keys, name, context.settings["recipe"] == name))
         if context.settings["recipe"] == name:
-            _Training(context, front).install()
+            _Training(context, framework).install()
             wrap_on_import("torch.distributed.launcher.api:launch_agent", functools.partial(_start_ranks, context))
             wrap_on_import("accelerate.utils.launch:is_port_in_use", lambda *_: False)  # its own is not used
 
 
-def known_front_ends() -> dict[str, FrontEnd]:
-    return {name: library for name, library in known().items() if isinstance(library, FrontEnd)}
+def known_frameworks() -> dict[str, Framework]:
+    return {name: library for name, library in known().items() if isinstance(library, Framework)}
 
 
 def _start_ranks(context: Context, launch: Any, config: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -93,20 +93,20 @@ def _add_within_the_vocabulary(add: Any, tokenizer: Any, special_tokens_dict: An
 class _Training:
     """Only the process that trains knows the template and the batch, so the data is written there."""
 
-    def __init__(self, context: Context, front: FrontEnd) -> None:
-        self._context, self._front, self._folder = context, front, context.scratch / FOLDER
-        self._data: FrontEndData | None = None
+    def __init__(self, context: Context, framework: Framework) -> None:
+        self._context, self._framework, self._folder = context, framework, context.scratch / FOLDER
+        self._data: FrameworkData | None = None
 
     def install(self) -> None:
-        for place in self._front.reads_data:
+        for place in self._framework.reads_data:
             wrap_on_import(place, self._read_data)
         wrap_on_import("transformers.trainer:Trainer.train", self._train)
 
     def _read_data(self, read: Any, /, *args: Any, **kwargs: Any) -> Any:
-        assert self._front.feed
+        assert self._framework.feed
         settings, own = self._context.settings, self._folder / f"{os.getpid()}.jsonl"
-        feed = self._front.feed(inspect.signature(read).bind(*args, **kwargs).arguments)
-        self._data = FrontEndData(feed, settings["data"], settings["framework"].get("max_steps", DEFAULT_STEPS))
+        feed = self._framework.feed(inspect.signature(read).bind(*args, **kwargs).arguments)
+        self._data = FrameworkData(feed, settings["data"], settings["framework"].get("max_steps", DEFAULT_STEPS))
         self._data.write(own)
         with contextlib.suppress(FileExistsError):  # every rank writes the same rows
             os.link(own, self._folder / DATA)

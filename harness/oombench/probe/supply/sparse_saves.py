@@ -1,9 +1,10 @@
-"""Saves a program's tensors as holes once it has saved enough. The files keep their size and layout, and load."""
+"""Saves tensors as holes: a program's once it has saved enough, and all of a recipe's. The files still load."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import inspect
 import mmap
 import os
@@ -11,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ..libraries.torch import skipping_saved_values
-from .shards import Entry, write_shard
+from ..libraries.transformers import replace_shard_writer
+from .checkpoint.shards import Entry, write_shard
 
 _BYTES_SAVED_AS_THEY_ARE = 64 << 20
 _BLOCK, _SMALL, _CHUNK = 1 << 12, 1 << 16, 1 << 24
@@ -23,7 +25,7 @@ _FORMAT_NAMES = {
 }  # fmt: skip
 
 
-class Thrift:
+class SparseSaves:
     def __init__(self) -> None:
         self._left = _BYTES_SAVED_AS_THEY_ARE
 
@@ -54,7 +56,7 @@ class Thrift:
             fill(obj, _Archive(archive, self, held), *args, **kwargs)
 
     def save_safetensors(self, _save: Any, tensors: dict[str, Any], filename: Any, metadata: Any = None) -> None:
-        """Never by the library's own writer, whose raw system calls pass by native/limits/refusing.c."""
+        """Never by the library's own writer, whose raw system calls pass by native/limits/holes.c."""
         import safetensors.torch
 
         is_known = all(str(getattr(tensor, "dtype", None)) in _FORMAT_NAMES for tensor in tensors.values())
@@ -84,8 +86,8 @@ def _size(tensor: Any) -> int:
 class _Archive:
     """Stands in for the zip file in `torch.serialization._save`, which writes the pickle and then each storage."""
 
-    def __init__(self, archive: Any, thrift: Thrift, held: contextlib.ExitStack) -> None:
-        self._archive, self._thrift, self._held = archive, thrift, held
+    def __init__(self, archive: Any, saves: SparseSaves, held: contextlib.ExitStack) -> None:
+        self._archive, self._saves, self._held = archive, saves, held
         self._storages: dict[str, Any] = {}
         self._dtypes: dict[int, Any] = {}
 
@@ -115,7 +117,7 @@ class _Archive:
     def _keeps(self, name: str, size: int) -> bool:
         storage = self._storages.get(name)
         dtype = None if storage is None else self._dtypes.get(storage.data_ptr())
-        return storage is None or dtype is None or self._thrift.keeps(size, dtype, storage.device)
+        return storage is None or dtype is None or self._saves.keeps(size, dtype, storage.device)
 
 
 class _Unseekable:
@@ -130,3 +132,24 @@ class _Unseekable:
     def seek(self, size: int, _whence: int) -> None:
         for start in range(0, size, _CHUNK):
             self.write(bytes(min(_CHUNK, size - start)))
+
+
+def save_holes() -> None:
+    """From now on, the files of `torch.save` and `save_pretrained` have their size and layout, and no values."""
+    import torch
+
+    save = torch.save
+
+    @functools.wraps(save)
+    def save_without_values(*args: Any, **kwargs: Any) -> None:
+        with skipping_saved_values():
+            save(*args, **kwargs)
+
+    torch.save = save_without_values
+    replace_shard_writer(_write_holes)
+
+
+def _write_holes(tensors: dict[str, Any], filename: str, metadata: Any = None) -> None:
+    write_shard(
+        Path(filename), {name: Entry(_FORMAT_NAMES[str(one.dtype)], tuple(one.shape)) for name, one in tensors.items()}
+    )

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any
 
-from ...protocol import DatasetRequest
+from ..protocol import DatasetRequest
 
 _HUB_ID = re.compile(r"(hf://datasets/)?((\w[\w.-]*/)?\w[\w.-]*)")
 _DATA_FILE = re.compile(r".*\.(jsonl?|csv|tsv|txt|parquet|arrow|py)")

@@ -10,8 +10,8 @@ from conftest import TINY_LLAMA
 from frameworks import options_for
 from guards import written
 from hub_server import serving_hub
-from oombench.probe.programs.hub_data.naming import request_by_addresses
 from oombench.probe.protocol import DatasetRequest
+from oombench.probe.supply.dataset_names import request_by_addresses
 
 CARD = """---
 configs:

@@ -1,0 +1,1 @@
+"""Runs scripts, notebooks and commands, follows their children, and lets trials share their imports."""

@@ -1,1 +1,0 @@
-"""A program's Hub data sets: fetched outside its cell, or stood in for."""

@@ -1,17 +1,22 @@
 """Which changes `remedy` offers for a job, and how it words them. The records are made up; no figure is tested."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from made_up import record
+from made_up_trials import result
 from oombench.analyses.remedy.candidates import OTHER_TRAINING, SAME_TRAINING, Change, DoesNotApply
 from oombench.analyses.remedy.job import Job
-from oombench.analyses.remedy.search import Trial
+from oombench.analyses.remedy.search import Trial, find_remedies
 from oombench.analyses.remedy.snippets import lines_to_paste
+from oombench.analyses.remedy.summary import summary
+from oombench.analyses.trials import Trials
+from oombench.catalogue.loading import find_cases
 from oombench.catalogue.settings import Settings
 from oombench.catalogue.validation import validate
-from oombench.cell import Result
+from oombench.options import RunOptions
 
 CANDIDATES = {candidate.name: candidate for candidate in (*SAME_TRAINING, *OTHER_TRAINING)}
 BATCH = "A smaller batch with more accumulation"
@@ -32,8 +37,8 @@ def offered(name, of):
 
 
 def pasted(of, changes, **fields):
-    result = Result(record(**{"stack": DATED, "calls": of.record.calls} | fields), Path(), reused=False)
-    return lines_to_paste(of, Trial((Change("it", changes),), result))
+    made = result(**{"stack": DATED, "calls": of.record.calls} | fields)
+    return lines_to_paste(of, Trial((Change("it", changes),), made))
 
 
 @pytest.mark.parametrize(("batch", "sizes"), [(2, [1]), (7, [1]), (9, [3, 1]), (16, [8, 1])])
@@ -101,3 +106,15 @@ def test_what_a_remedy_installs_is_among_its_lines():
         "SFTConfig(..., use_liger_kernel=True)",
         "from_pretrained(..., torch_dtype=torch.bfloat16)",
     ]
+
+
+def test_a_change_under_which_the_job_does_no_work_is_no_remedy():
+    def measure(cell, *_):
+        steps = 0 if cell.changes else 2
+        return result("fits" if cell.changes else "oom", work={"steps": steps}, stack=DATED)
+
+    bench = SimpleNamespace(run=measure, run_all=lambda cells, more_follow: list(map(measure, cells)))
+    [case] = find_cases(["llama2-13b-24gb"])
+    found = summary(find_remedies(Trials(SimpleNamespace(options=RunOptions(), bench=bench), case, None, "reported")))
+    assert {each["fits"] for each in found.fields["remedies"]} == {False}
+    assert "does not run out, but it made 0 of 2 steps" in found.markdown

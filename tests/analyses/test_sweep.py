@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from commands import oombench
 from made_up import record, saved, traced
-from made_up_trials import MadeUpTrials
+from made_up_trials import MadeUpTrials, result
 from nights import Night, publish_stand_ins
 from oombench.analyses.summary import publishable
 from oombench.analyses.sweep.findings import write_pages
@@ -177,6 +177,16 @@ def test_releases_without_figures_leave_a_range():
 def test_a_sweep_that_could_not_see_does_not_pass(need):
     found = swept(need)
     assert (summary([found], check=False).status, as_json([found])["answer"][:16]) == (3, "llama: No answer")
+
+
+def test_a_release_that_does_less_work_is_no_fall():
+    def run(stack, overlays, **_):
+        is_new = overlays == ("trl==2",)
+        return result("fits", 4 if is_new else 10, work={"steps": 0 if is_new else 6})
+
+    row = tuple(DatedRelease(str(n), FIRST_DAY + timedelta(n)) for n in range(3))
+    found = summary([sweep(Releases("trl", row, row[-1]), range(1, 3), MadeUpTrials(run), 1, False)])
+    assert (found.fields["changes"], found.status, "0 of 6 steps" in found.markdown) == ([], 3, True)
 
 
 def test_small_steps_that_add_up_are_named():

@@ -121,6 +121,13 @@ def test_without_a_baseline_a_report_passes_only_what_fits_or_is_expected(tmp_pa
     assert "1 not checked" in ran[0].stderr
 
 
+def test_an_empty_folder_passes_no_gate(tmp_path):
+    (tmp_path / "empty").mkdir()
+    saved(tmp_path / "old", job())
+    commands = ["report empty --check", "compare old empty"]
+    assert [oombench(*command.split(), cwd=tmp_path).returncode for command in commands] == [2, 2]
+
+
 def test_a_report_is_the_same_from_any_working_folder(tmp_path):
     saved(tmp_path / "project" / "reports" / "records", job())
     saved(tmp_path / "other" / "reports" / "records", job("oom"))

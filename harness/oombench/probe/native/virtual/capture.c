@@ -109,22 +109,14 @@ int cudaGraphGetNodes(void *graph, void **nodes, size_t *count) {
 }
 
 /* Captured work does not run, so waiting for it is an error that spoils the capture. */
-static int wait_for(const void *handle, int everything) {
+int wait_for(const void *handle, int everything) {
   pthread_mutex_lock(&lock);
   capture *spoilt = everything && members ? members->of : capture_of(handle);
   if (spoilt) return spoilt->status = INVALIDATED, unlocking(UNSUPPORTED_IN_CAPTURE);
   oombench_waits++;
-  pthread_mutex_unlock(&lock);
-  return release_idle_pools(), SUCCESS;
+  return unlocking(SUCCESS);
 }
 
-int cudaStreamSynchronize(void *stream) { return wait_for(stream, 0); }
-int cudaDeviceSynchronize(void) { return wait_for(NULL, 1); }
-
-SAME_AS(cudaStreamSynchronize, cudaEventSynchronize);
-SAME_AS(cudaStreamSynchronize, cuStreamSynchronize);
-SAME_AS(cudaStreamSynchronize, cuEventSynchronize);
-SAME_AS(cudaDeviceSynchronize, cuCtxSynchronize);
 SAME_AS(cudaStreamBeginCapture, cuStreamBeginCapture);
 SAME_AS(cudaStreamBeginCapture, cuStreamBeginCapture_v2);
 SAME_AS(cudaStreamEndCapture, cuStreamEndCapture);

@@ -106,7 +106,6 @@ void unmap(void *address) {
   free(owner);
 }
 
-int cudaFree(void *address) { return free_in_pool(address), unmap(address), SUCCESS; }
 int cudaMalloc(void **address, size_t size) { return map_on_card(address, size, current_card, 1); }
 int cudaMallocManaged(void **address, size_t size, unsigned flags) { return map_block(address, size, 0, current_card, MANAGED); }
 int cudaHostAlloc(void **address, size_t size, unsigned flags) { return map_block(address, size, 0, current_card, PINNED); }
@@ -116,10 +115,6 @@ SAME_AS(cudaMalloc, cuMemAlloc);
 SAME_AS(cudaMalloc, cuMemAlloc_v2);
 SAME_AS(cudaMallocManaged, cuMemAllocManaged);
 SAME_AS(cudaHostAlloc, cuMemHostAlloc);
-SAME_AS(cudaFree, cudaFreeHost);
-SAME_AS(cudaFree, cuMemFree);
-SAME_AS(cudaFree, cuMemFree_v2);
-SAME_AS(cudaFree, cuMemFreeHost);
 
 int cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
   *total_bytes = card_memory();
@@ -152,12 +147,19 @@ int cuPointerGetAttribute(void **value, int attribute, void *address) {
   return block_at(address) ? (*value = address, SUCCESS) : INVALID_VALUE;
 }
 
+/* Zeroes by giving pages back: kernels' output buffers are zeroed first, and would fill the host. */
+void oombench_zero(char *start, size_t size) {
+  enum { PAGE = 4096 };
+  size_t head = -(uintptr_t)start % PAGE, middle = size > head ? (size - head) / PAGE * PAGE : 0;
+  if (!middle || madvise(start + head, middle, MADV_DONTNEED)) head = size, middle = 0;
+  memset(start, 0, head);
+  memset(start + head + middle, 0, size - head - middle);
+}
+
 static int is_on_a_card(const void *address) {
   block *owner = block_at(address);
   return owner && owner->kind == DEVICE;
 }
-
-void oombench_zero(char *start, size_t size);
 
 /* What a kernel should have left must not arrive as garbage. */
 int cudaMemcpy(void *to, const void *from, size_t size, int direction) {
@@ -170,15 +172,6 @@ int cudaMemcpyAsync(void *to, const void *from, size_t size, int direction, void
   return cudaMemcpy(to, from, size, direction);
 }
 
-/* Zeroes by giving pages back: kernels' output buffers are zeroed first, and would fill the host. */
-void oombench_zero(char *start, size_t size) {
-  enum { PAGE = 4096 };
-  size_t head = -(uintptr_t)start % PAGE, middle = size > head ? (size - head) / PAGE * PAGE : 0;
-  if (!middle || madvise(start + head, middle, MADV_DONTNEED)) head = size, middle = 0;
-  memset(start, 0, head);
-  memset(start + head + middle, 0, size - head - middle);
-}
-
 /* ---- expandable segments: addresses first, pages later ---- */
 
 typedef struct { size_t size; int card; } pages;
@@ -187,7 +180,7 @@ int cuMemAddressReserve(void **address, size_t size, size_t alignment, void *hin
   return map_block(address, size, 0, current_card, DEVICE);
 }
 
-int cuMemAddressFree(void *address, size_t size) { return cudaFree(address); }
+int cuMemAddressFree(void *address, size_t size) { return unmap(address), SUCCESS; }
 
 int cuMemCreate(pages **handle, size_t size, const placement *where) {
   pages made = where->location_type == ON_A_CARD ? (pages){size, where->card} : (pages){0, 0};

@@ -93,10 +93,19 @@ int cudaMemPoolTrimTo(pool *trimmed, size_t kept) {
   return unlocking(SUCCESS);
 }
 
-/* Whenever the host waits for the card. */
-void release_idle_pools(void) {
+/* Idle pools are trimmed whenever the host waits for the card. */
+static int release_idle_pools(void) {
   for (pool *each = pools; each; each = each->next) cudaMemPoolTrimTo(each, each->threshold);
+  return SUCCESS;
 }
+
+int cudaStreamSynchronize(void *stream) { return wait_for(stream, 0) ?: release_idle_pools(); }
+int cudaDeviceSynchronize(void) { return wait_for(NULL, 1) ?: release_idle_pools(); }
+
+SAME_AS(cudaStreamSynchronize, cudaEventSynchronize);
+SAME_AS(cudaStreamSynchronize, cuStreamSynchronize);
+SAME_AS(cudaStreamSynchronize, cuEventSynchronize);
+SAME_AS(cudaDeviceSynchronize, cuCtxSynchronize);
 
 int cudaMemPoolDestroy(pool *destroyed) {
   if (chosen[destroyed->card] == destroyed) chosen[destroyed->card] = NULL;
@@ -123,15 +132,20 @@ int cudaMallocAsync(void **address, size_t size, void *stream) {
   return cudaDeviceGetMemPool(&from, current_card) ?: cudaMallocFromPoolAsync(address, size, from, stream);
 }
 
-void free_in_pool(void *address) {
+int cudaFree(void *address) {
   pthread_mutex_lock(&lock);
   for (pool *each = pools; each; each = each->next)
     for (size_t i = 0; i < each->count; i++)
       if (each->loans[i].address == address) take_out(each, i);
   pthread_mutex_unlock(&lock);
+  return unmap(address), SUCCESS;
 }
 
-int cudaFreeAsync(void *address, void *stream) { return free_in_pool(address), unmap(address), SUCCESS; }
+SAME_AS(cudaFree, cudaFreeAsync);
+SAME_AS(cudaFree, cudaFreeHost);
+SAME_AS(cudaFree, cuMemFree);
+SAME_AS(cudaFree, cuMemFree_v2);
+SAME_AS(cudaFree, cuMemFreeHost);
 
 enum { THRESHOLD = 4, RESERVED, MOST_RESERVED, USED, MOST_USED }; /* those before are switches for reuse */
 

@@ -15,25 +15,37 @@ enum { UNSUPPORTED_IN_CAPTURE = 900, CAPTURE_INVALIDATED = 901 };
 
 extern __thread int current_card, last_error;
 
+/* Each file calls only those before it. */
+
+/* card.c */
 uint64_t setting(const char *name);
 int card_count(void);
 uint64_t card_memory(void);
-uint64_t card_used(int card);
+int cudaDriverGetVersion(int *version);
+int cuDeviceGetName(char *name, int size, int card);
+int cuDeviceComputeCapability(int *major, int *minor, int card);
+
+/* execution.c */
 void *new_handle(void);
 int not_understood(const char *function);
 
-int take_from_card(int card, size_t size);
-void give_to_card(int card, size_t size);
-int map_uncharged(void **address, size_t size, int card);
-void unmap(void *address);
-void free_in_pool(void *address);
-void release_idle_pools(void);
-int is_capturing(void *stream);
-
+/* packing.c */
 typedef struct page page;
 page *new_page(char *start, int card, int is_charged);
 void *pack(size_t size, int card, int is_charged);
 int unpack(page *owner, const char *address);
+
+/* memory.c */
+uint64_t card_used(int card);
+int take_from_card(int card, size_t size);
+void give_to_card(int card, size_t size);
+int map_uncharged(void **address, size_t size, int card);
+void unmap(void *address);
+int cudaMalloc(void **address, size_t size);
+
+/* capture.c */
+int is_capturing(void *stream);
+int wait_for(const void *handle, int everything);
 
 static inline size_t rounded_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 

@@ -1,8 +1,6 @@
 /* Allocations that are given as a shape: rows with a pitch, and arrays for textures. */
 #include "virtual.h"
 
-int cudaMalloc(void **address, size_t size);
-
 int cudaMallocPitch(void **address, size_t *pitch, size_t width, size_t height) {
   *pitch = rounded_up(width, ALIGNMENT);
   return cudaMalloc(address, *pitch * height);

@@ -37,17 +37,19 @@ def _loops_in(code: CodeType) -> list[Loop]:
     instructions = list(dis.get_instructions(code))
     if sys.version_info >= (3, 12):  # exception handlers come last there, and jump back without being loops
         instructions = list(itertools.takewhile(lambda each: each.opname != "PUSH_EXC_INFO", instructions))
-    ends = {
-        each.argval: each.offset + 2
+    jumps_back = {
+        each.argval: each.offset
         for each in instructions
         if each.opcode in _JUMPS and each.argval <= each.offset and "NO_INTERRUPT" not in each.opname
     }
     loops = []
-    for start, end in ends.items():
+    for start, jump in jumps_back.items():
         head = next(each for each in instructions if each.offset >= start and each.opname != "EXTENDED_ARG")
         line = [number for offset, number in dis.findlinestarts(code) if offset <= start and number][-1]
-        is_for = head.opname == "FOR_ITER"
-        loops.append(Loop(code, range(start, head.argval if is_for else end), line, (start, head.offset) * is_for))
+        if head.opname == "FOR_ITER":  # within one line, Python 3.13 tells the jump back and not its target
+            loops.append(Loop(code, range(start, head.argval), line, (start, head.offset, jump)))
+        else:
+            loops.append(Loop(code, range(start, jump + 1), line, ()))
     return loops
 
 

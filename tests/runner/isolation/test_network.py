@@ -69,7 +69,9 @@ def test_a_tracker_on_this_machine_hears_nothing(night, monkeypatch, machine):
         ]
         arguments = [str(tcp.getsockname()[1]), str(udp.getsockname()[1]), name]
 
-        _, [record], _ = night.run(night.script("train", REPORTS_ITS_LOSS, args=arguments), inside=machine)
+        _, [record], _ = night.run(
+            night.script("train", REPORTS_ITS_LOSS, args=arguments, env={"TMPDIR": "/tmp"}), inside=machine
+        )
 
         assert record["outcome"] == "fits", night.log("train")
         assert select.select([tcp, udp, *unix], [], [], 0)[0] == []

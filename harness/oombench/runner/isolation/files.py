@@ -25,8 +25,10 @@ class Use(Enum):
     LOOK = auto()
     READ = auto()
     """Opens it, and so may list it."""
+    MAKE = auto()
+    """Fails if it is there."""
     NAME = auto()
-    """Makes, links, renames or removes the name, and leaves what it holds alone."""
+    """Links, renames or removes the name, and leaves what it holds alone."""
     CHANGE = auto()
     """Its mode, owner, times or size."""
     WRITE = auto()
@@ -79,7 +81,7 @@ class PrivateFiles:
             return None
         last = path.rpartition("/")[2]
         ending = {"": "/", ".": "/.", "..": "/."}.get(last, "")
-        follow = follow or ending == "/." or (ending == "/" and use is not Use.NAME)
+        follow = follow or ending == "/." or (ending == "/" and use not in (Use.MAKE, Use.NAME))
         if not only_reads:
             self.forget_lookups()
         trail, is_diverted = self._walk(path, follow, thread)
@@ -190,6 +192,8 @@ class PrivateFiles:
 
     def _to_change(self, trail: list[_Entry], use: Use) -> str:
         mode = _mode(trail[-1].original) if trail[-1].original else 0
+        if use is Use.MAKE and mode:
+            raise OSError(errno.EEXIST, trail[-1].path)
         if use in (Use.WRITE, Use.OVERWRITE) and stat.S_ISCHR(mode):
             return trail[-1].place
         if use is not Use.NAME and mode and stat.S_IFMT(mode) not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):

@@ -120,7 +120,7 @@ class Guard:
 def _use_of_open(flags: int) -> tuple[Use, bool]:
     """And whether it follows a link at the path's end."""
     if flags & os.O_CREAT and flags & os.O_EXCL:
-        return Use.NAME, False
+        return Use.MAKE, False
     writes = flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT)
     return Use.OVERWRITE if flags & os.O_TRUNC else Use.WRITE if writes else Use.READ, not flags & os.O_NOFOLLOW
 

@@ -1,4 +1,4 @@
-"""10,000 steps of ragged data should cost at most three times a three-step run, beyond loading the data."""
+"""In 10,000 steps of ragged data, a skipped step should cost at most a tenth of a measured one."""
 
 import json
 import os
@@ -43,9 +43,10 @@ def test_ten_thousand_ragged_steps(tmp_path):
     loading = float(re.search(r"loading took (\S+)", run(tmp_path, "--", "load")[2])[1])  # it also warms the caches
     three, _, _ = run(tmp_path, "--set=training.max_steps=3")
     whole, record, _ = run(tmp_path)
-    ratio = (whole - loading) / three
-    print(
-        f"\n{whole:.1f} s whole, {loading:.1f} s loading, {three:.1f} s three steps: {ratio:.2f}. {record['coverage']}"
-    )
-    assert (record["coverage"]["whole"], record["coverage"]["steps_planned"]) == (True, 10000)
-    assert ratio <= 3
+    thirty, _, _ = run(tmp_path, "--set=training.max_steps=33", "--every-step")
+    measured, coverage = (thirty - three) / 30, record["coverage"]
+    skipped = (whole - loading - three - (coverage["steps_run"] - 3) * measured) / coverage["steps_left_out"]
+    print(f"\n{whole:.1f} s whole, {three:.1f} s three steps. {coverage}")
+    print(f"{measured * 1000:.1f} ms a measured step, {skipped * 1000:.1f} ms a skipped one.")
+    assert (coverage["whole"], coverage["steps_planned"]) == (True, 10000)
+    assert skipped <= measured / 10

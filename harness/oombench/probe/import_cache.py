@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import importlib._bootstrap_external as machinery
 import marshal
@@ -13,6 +14,8 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
+
+from .hooks import wrap_on_import
 
 
 def cached(key: str, work_out: Callable[[], Any]) -> Any:
@@ -45,6 +48,24 @@ def _files(folder: str, skipped: int) -> Iterator[str]:
                 yield f"{entry.path[skipped:]} {file.st_ino} {file.st_size} {file.st_mtime_ns}"
             elif entry.name != "__pycache__":
                 yield from _files(entry.path, skipped)
+
+
+def cache_scans() -> None:
+    """transformers and Triton read through their own files at each start, and always find the same."""
+    wrap_on_import("transformers.utils.import_utils:create_import_structure_from_path", _list_models)
+    for module in ("triton.runtime.cache", "triton.compiler.compiler"):  # where its releases have had it
+        wrap_on_import(f"{module}:triton_key", functools.partial(_scan_once, "triton"))
+
+
+@functools.cache
+def _scan_once(package: str, scan: Callable[..., Any], *args: Any) -> Any:
+    return cached(f"{scan.__name__}\n{state_of(sys.modules[package].__path__[0])}", lambda: scan(*args))
+
+
+def _list_models(scan: Callable[..., Any], module_path: Any) -> Any:
+    models = f"{sys.modules['transformers'].__path__[0]}/models"
+    is_all = os.fspath(module_path) in (models, f"{models}/__init__.py")
+    return _scan_once("transformers", scan, module_path) if is_all else scan(module_path)
 
 
 def compile_dataclasses_once() -> None:

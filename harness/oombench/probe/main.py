@@ -12,7 +12,7 @@ from pathlib import Path
 from . import events
 from .import_cache import compile_dataclasses_once, share_bytecode_between_stacks
 from .measuring.frames import describe_error
-from .measuring.races import stop_full_collections
+from .measuring.garbage_collection import stop_full_collections
 from .protocol import EVENTS_FILE, Ended, Job, decode_job
 
 

@@ -15,19 +15,22 @@ from typing import Any
 
 from . import events
 from .hooks import after_import, hide_from_compiler
+from .import_cache import cache_scans
 from .libraries import gathered, known
-from .measuring import garbage, ledger, outside, ranks
+from .measuring import ranks
+from .measuring.allocation_trace import Tracer
 from .measuring.context import Context
+from .measuring.deepspeed_engines import Engines
 from .measuring.frames import describe_error, is_users
+from .measuring.garbage_collection import report_garbage, stop_full_collections
+from .measuring.ledger import ledger, outside_ledger, report_memory_outside_the_allocator
 from .measuring.meter import Meter
 from .measuring.ooms import OomWatch
-from .measuring.races import LoaderThreads, let_woken_threads_wait, stop_full_collections, watch_data_parallel
-from .measuring.tracing import Tracer
+from .measuring.threads import LoaderThreads, let_woken_threads_wait, watch_data_parallel
 from .measuring.work import Work
-from .measuring.zero import Engines
 from .processes.template import Template
 from .protocol import Ended, Fault, Measure
-from .recipes.imports import import_libraries
+from .recipes import import_libraries
 
 
 def run(job: Measure, scratch: Path) -> int:
@@ -64,6 +67,7 @@ class _Measurement:
         if job.ranks_run:
             ranks.stand_for_all(job.ranks_run, job.settings["ranks"])
         stop_full_collections()
+        cache_scans()
         let_woken_threads_wait()
         self._loader_threads = LoaderThreads(job.device == "virtual")
         self._fits: bool | None = None
@@ -85,8 +89,8 @@ class _Measurement:
         context.ooms.attach(torch)
         watch_data_parallel(torch)
         if context.virtual:
-            importlib.import_module(".virtual.dispatch", __package__).install(context)
-            importlib.import_module(".virtual.streams", __package__).install()
+            importlib.import_module(".device.dispatch", __package__).install(context)
+            importlib.import_module(".device.streams", __package__).install()
         if context.tracer is not None:
             context.tracer.attach(torch)
         after_import("torch._dynamo.eval_frame", hide_from_compiler)
@@ -98,7 +102,7 @@ class _Measurement:
                 if not self._is_bystander(error):
                     ending = self._outcome(error)
                     if error and ending.oom:  # its traceback holds all that was in use
-                        self.context.at_end.append(functools.partial(garbage.report, self.context.meter, error))
+                        self.context.at_end.append(functools.partial(report_garbage, self.context.meter, error))
                     self._fits = self._report(ending)
             return self._fits
 
@@ -127,15 +131,15 @@ class _Measurement:
         context, meter = self.context, self.context.meter
         meter.flush()
         context.work.report(context.ooms.settled_batch_size)
-        outside.report()
+        report_memory_outside_the_allocator()
         for report in context.at_end:
             report()
         if context.virtual and meter.cards():
-            importlib.import_module(".virtual.reads", __package__).report(meter.peak_allocated)
+            importlib.import_module(".device.reads", __package__).report(meter.peak_allocated)
         self._loader_threads.report(meter.phase_of_peak)
         if context.tracer is not None:
             context.tracer.save()
-        beyond = ledger.outside_ledger() if meter.cards() and not context.virtual else None
-        others, is_child = ledger.books.held_by_others, self._was_started_by_the_program()
+        beyond = outside_ledger() if meter.cards() and not context.virtual else None
+        others, is_child = ledger.held_by_others, self._was_started_by_the_program()
         events.emit(replace(ending, outside_allocator_bytes=beyond, held_by_others=others, is_child=is_child))
         return ending.outcome == "fits" or (ending.outcome == "oom" and not ending.raised)

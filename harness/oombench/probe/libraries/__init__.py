@@ -13,13 +13,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from .loading import Loader
+
 NOT_STOPPED_EARLY = "A callback would have stopped training early, on a made-up loss. It ran on to its end."
 
 
 @dataclass(frozen=True)
 class Library:
-    loader: Callable[..., Any] | None = None
-    """For a case whose `loader` is this file's name. It takes the job, and has the methods of `loading.Loader`."""
+    loader: type[Loader] | None = None
+    """For a case whose `loader` is this file's name."""
     renamed: tuple[tuple[str, ...], ...] = ()
     """Names that different releases gave to one setting."""
     replaced: tuple[tuple[str, str], ...] = ()

@@ -36,7 +36,7 @@ def _refuse(reason: str, module: Any) -> None:
 def _imitate(module: Any) -> None:
     if not _is_placeholder(module):
         return
-    stand_ins = importlib.import_module("..virtual.flash_attn.extension", __package__)
+    stand_ins = importlib.import_module("..device.flash_attn.extension", __package__)
     functions: dict[str, Callable[..., Any]] = stand_ins.functions(
         Path(module.__file__).with_suffix(".cpp").read_text()
     )

@@ -6,10 +6,12 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from .. import events
+from ..hooks import wrap_on_import
 from ..protocol import Measure
 from . import Library
 from .arguments import build, name_among, parameters, translate, with_dtypes
-from .loading import Loaded
+from .loading import Loaded, Loader
 from .peft import lora_config
 
 # The methods of a trainer, of whichever library, that read a loss or a metric only to log it.
@@ -109,11 +111,11 @@ def image_batch(processor: Any, images: list[list[Any]]) -> list[Any] | None:
     return images if hasattr(processor.image_processor, "max_image_tiles") else flat
 
 
-class _Loader:
+class _Loader(Loader):
     def __init__(self, job: Measure) -> None:
         import transformers
 
-        self._settings, self._folder, self._vision = job.settings, job.checkpoint, job.vision
+        super().__init__(job)
         self._class = model_class(transformers.AutoConfig.from_pretrained(self._folder))
 
     def load(self) -> Loaded:
@@ -123,7 +125,7 @@ class _Loader:
         processor = (transformers.AutoProcessor if self._vision else transformers.AutoTokenizer).from_pretrained(
             self._folder
         )
-        return Loaded(self._class.from_pretrained(self._folder, **arguments), processor)
+        return Loaded(self._class.from_pretrained(self._folder, **arguments), processor, self)
 
     def add_adapters(self, model: Any) -> Any:
         if self._settings["lora"] is None or self._settings["lora_by_trainer"]:
@@ -133,8 +135,18 @@ class _Loader:
         return peft.get_peft_model(model, lora_config(self._settings))
 
 
+def _install(virtual: bool) -> None:
+    def validate(validate_environment: Any, /, *args: Any, **kwargs: Any) -> Any:
+        events.caveat("Its experts are stored in MXFP4. No real card has confirmed the figures of such a model.")
+        return validate_environment(*args, **kwargs)
+
+    if virtual:
+        wrap_on_import("transformers.quantizers.quantizer_mxfp4:Mxfp4HfQuantizer.validate_environment", validate)
+
+
 LIBRARY = Library(
     loader=_Loader,
+    install=_install,
     renamed=(
         ("evaluation_strategy", "eval_strategy"),
         ("gradient_checkpointing", "activation_checkpointing"),

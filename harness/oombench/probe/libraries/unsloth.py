@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.util
 import inspect
 import re
+from collections.abc import Callable
 from typing import Any
 
 from .. import events
-from ..hooks import after_import, wrap
+from ..hooks import after_import, wrap, wrap_on_import
 from ..protocol import Measure
 from . import Library
 from .arguments import method_parameters, parameters, translate, with_dtypes
-from .loading import Loaded
+from .loading import Loaded, Loader
 from .transformers import TRAINERS_LOGGING, quantization_config
 
 # These copy the original weight files, or build llama.cpp.
 _EXPORTS = re.compile(r"unsloth_(generic_)?(save_pretrained|push_to_hub)_\w+")
+_NO_VLLM = (
+    "unsloth's `fast_inference` shares its weights with vLLM, which is not imitated. "
+    "Switch it off, or run on a GPU with `requires: [vllm]`."
+)
 
 
 def _skip_exports(module: Any) -> None:
@@ -36,18 +43,20 @@ def loading_arguments(load: dict[str, Any], quantization: dict[str, Any] | None)
     return arguments
 
 
-class _Loader:
+class _Loader(Loader):
     _CHECKPOINTING = "use_gradient_checkpointing"
+    merges_by_saving = True
 
     def __init__(self, job: Measure) -> None:
         import unsloth
 
-        self._settings, self._folder, self._vision = job.settings, job.checkpoint, job.vision
+        super().__init__(job)
         self._class = unsloth.FastVisionModel if self._vision else unsloth.FastLanguageModel
 
     def load(self) -> Loaded:
         arguments = loading_arguments(self._settings["load"], self._settings["quantization"])
-        return Loaded(*self._class.from_pretrained(self._folder, **arguments))
+        model, processor = self._class.from_pretrained(self._folder, **arguments)
+        return Loaded(model, processor, self)
 
     def add_adapters(self, model: Any) -> Any:
         if self._settings["lora"] is not None:
@@ -63,9 +72,39 @@ class _Loader:
             self._class.for_training(model)
         return model
 
+    def for_inference(self, model: Any) -> None:
+        self._class.for_inference(model)
+        model.eval()
+
+    @staticmethod
+    def image_collator(loaded: Loaded) -> Any:
+        from unsloth.trainer import UnslothVisionDataCollator
+
+        return UnslothVisionDataCollator(loaded.model, loaded.processor)
+
+    @staticmethod
+    def sft_classes(training: dict[str, Any]) -> tuple[Any, Any] | None:
+        import unsloth
+
+        is_needed = "embedding_learning_rate" in training
+        return (unsloth.UnslothTrainer, unsloth.UnslothTrainingArguments) if is_needed else None
+
+
+def _install(virtual: bool) -> None:
+    for loader in ("FastLanguageModel", "FastModel"):
+        wrap_on_import(f"unsloth.models.loader:{loader}.from_pretrained", functools.partial(_load, virtual))
+
+
+def _load(virtual: bool, load: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Without vLLM some releases go on with their own generation, which takes far less memory."""
+    if kwargs.get("fast_inference") and (virtual or not importlib.util.find_spec("vllm")):
+        events.refuse(_NO_VLLM)
+    return load(*args, **kwargs)
+
 
 LIBRARY = Library(
     loader=_Loader,
+    install=_install,
     gives_up=("No or negligible GPU memory available",),
     only_logs=(rf"Unsloth\w+Trainer\.py in {TRAINERS_LOGGING}",),
     finds_nothing=(r"unsloth\w*/tokenizer_utils\.py in \w+",),  # untrained tokens

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import importlib.util
+import importlib
 import os
 from collections.abc import Callable
 from typing import Any
@@ -19,10 +18,6 @@ _SERVER = (
 _FLASHINFER = (
     "vLLM chose FlashInfer's attention, which has to be compiled and is not imitated. "
     "Choose a card on which it takes its own kernels, such as a100-80gb or h100, or run on a GPU with a CUDA toolkit."
-)
-_UNSLOTH = (
-    "unsloth's `fast_inference` shares its weights with vLLM, which is not imitated. "
-    "Switch it off, or run on a GPU with `requires: [vllm]`."
 )
 _UNCONFIRMED = (
     "No card has confirmed vLLM's figures. What its CUDA graphs take outside torch's allocator was not counted."
@@ -51,21 +46,12 @@ def _install(virtual: bool) -> None:
     settings = {"VLLM_HOST_IP": "127.0.0.1", **(_WITHOUT_A_COMPILER if virtual else {})}  # a cell has no other address
     after_import("vllm.envs", lambda _: os.environ.update({**settings, **os.environ}))
     wrap_on_import("vllm.platforms.cuda:NvmlCudaPlatform.get_device_total_memory", _total_memory)
-    for loader in ("FastLanguageModel", "FastModel"):
-        wrap_on_import(f"unsloth.models.loader:{loader}.from_pretrained", functools.partial(_load_unsloth, virtual))
     if virtual:
         wrap_on_import("vllm.v1.attention.backends.flashinfer:FlashInferImpl.__init__", _refuse_flashinfer)
         # A fresh Python, which takes longer than the rest of a small cell, only keeps CUDA from starting early.
         wrap_on_import("vllm.model_executor.models.registry:_run_in_subprocess", lambda _, inspect: inspect())
         after_import("vllm.model_executor.model_loader", _note_engine)
         after_import("vllm.v1.worker.gpu.model_runner", _supply_tokens)
-
-
-def _load_unsloth(virtual: bool, load: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Without vLLM some releases go on with their own generation, which takes far less memory."""
-    if kwargs.get("fast_inference") and (virtual or not importlib.util.find_spec("vllm")):
-        events.refuse(_UNSLOTH)
-    return load(*args, **kwargs)
 
 
 def _total_memory(*_: Any, **__: Any) -> int:
@@ -82,7 +68,7 @@ def _note_engine(_: Any) -> None:
 
 
 def _supply_tokens(module: Any) -> None:
-    wrap(module.GPUModelRunner, "sample", importlib.import_module("..virtual.vllm", __package__).sample)
+    wrap(module.GPUModelRunner, "sample", importlib.import_module("..device.vllm", __package__).sample)
 
 
 LIBRARY = Library(

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..protocol import Measure
+from .allocation_trace import Tracer
 from .meter import Meter
 from .ooms import OomWatch
-from .tracing import Tracer
 from .work import Work
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import gc
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, Optional
 
@@ -37,6 +39,18 @@ def stop_listening(listener: Listener) -> None:
 def is_taken() -> bool:
     """A debugger or a coverage tool is tracing, and Python has room for only one."""
     return sys.gettrace() is not None
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """For the probe's own work, whose objects must not bring a collection forward."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _tell(frame: FrameType, event: int, raised: Any = (None, None)) -> None:

@@ -1,11 +1,15 @@
-"""The books that native/limits/ keeps on this process."""
+"""What the card's limit, in device/native/limits/, has counted for this process."""
 
 from __future__ import annotations
 
 import ctypes
 
+from .. import events
+
 DEVICE, PINNED = 1, 2
 _MAX_CARDS = 64
+# Less than this is within what a context's own size varies by.
+_NOTABLE_BYTES = 32 << 20
 
 _process = ctypes.CDLL(None)
 
@@ -38,7 +42,7 @@ class Ledger(ctypes.Structure):
     )
 
 
-books = Ledger.in_dll(_process, "oombench_ledger")
+ledger = Ledger.in_dll(_process, "oombench_ledger")
 
 
 def cell_card(visible_index: int) -> int:
@@ -50,3 +54,12 @@ def outside_ledger() -> int:
     """What the current card really holds beyond the cell's allocations and its other processes' contexts."""
     _process.oombench_outside_ledger.restype = ctypes.c_uint64
     return int(_process.oombench_outside_ledger())
+
+
+def report_memory_outside_the_allocator() -> None:
+    for card, outside in enumerate(ledger.outside):
+        if outside.peak >= _NOTABLE_BYTES:
+            events.caveat(
+                f"Up to {outside.peak >> 20:,} MiB of card {cell_card(card)} were taken outside torch's allocator. "
+                "They count against the card's limit, but are not in the peaks."
+            )

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from .. import events
 from ..protocol import DETAILED_STEPS, SHAPES_KEPT, CardMemory, PhaseBegan, PhaseEnded
-from . import allocator
-from .ledger import books, cell_card
-from .sleeping import Sleepers
+from .allocator import allocator_of
+from .ledger import cell_card, ledger
+from .sleep_mode import Sleepers
 
 _SECONDS_BETWEEN_LATE_PHASES = 0.5
 _STATISTICS = ("allocated_bytes", "reserved_bytes")
@@ -61,7 +61,7 @@ class Meter:
         self._tell_phase()
 
     def attach(self, torch: Any) -> None:
-        self._read, self._reset = allocator.counters(torch)
+        self._read, self._reset = allocator_of(torch).read, allocator_of(torch).reset
         self._sleepers = Sleepers(torch, self._read, self._drain)
         torch._C._cuda_memoryStats, torch._C._cuda_resetPeakMemoryStats = self._read_for_others, self._reset_for_others
         if hasattr(torch._C, "_accelerator_resetPeakStats"):  # torch.accelerator reaches the same counters
@@ -97,7 +97,7 @@ class Meter:
             started, self._started = self._started, time.monotonic()
             if self._note_highs(cards) or not only_news:
                 numbered = {cell_card(card): figures for card, figures in cards.items()}
-                host = books.peak_pinned, books.peak_managed
+                host = ledger.peak_pinned, ledger.peak_managed
                 ended, batches = self._started, self.batches[:SHAPES_KEPT]
                 events.emit(PhaseEnded(self.phase, self.step, ended - started, numbered, *host, ended, batches))
 
@@ -118,7 +118,7 @@ class Meter:
 
     def _note_highs(self, cards: dict[int, CardMemory]) -> bool:
         """Whether there is a new peak."""
-        is_peak = self._rises("pinned", books.peak_pinned) | self._rises("managed", books.peak_managed)
+        is_peak = self._rises("pinned", ledger.peak_pinned) | self._rises("managed", ledger.peak_managed)
         is_growth = False
         for card, figures in cards.items():
             is_peak |= self._rises((card, "allocated"), figures.peak_allocated_bytes)

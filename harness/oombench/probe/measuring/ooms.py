@@ -13,9 +13,10 @@ from .. import events
 from ..hooks import wrap_on_import
 from ..libraries import gathered
 from ..protocol import Refusal
-from . import allocator, interpreter
+from . import interpreter
+from .allocator import allocator_of, own_words
 from .frames import current_frames, describe_frame, error_frames, is_telling
-from .ledger import PINNED, OnRefusal, books, cell_card
+from .ledger import PINNED, OnRefusal, cell_card, ledger
 from .meter import Meter
 
 _FAILED_ALLOCATION = re.compile(r"out of memory|_ALLOC_FAILED|ALLOCATION_FAILED", re.IGNORECASE)
@@ -56,8 +57,8 @@ class OomWatch:
         self.at_oom: list[Callable[[int], None]] = []
 
     def attach(self, torch: Any) -> None:
-        allocator.watch_refusals(torch, self._observe)
-        self._callback = books.on_pinned_refusal = OnRefusal(self._observe_pinned)
+        allocator_of(torch).refused = self._observe
+        self._callback = ledger.on_pinned_refusal = OnRefusal(self._observe_pinned)
         wrap_on_import("accelerate.utils.memory:find_executable_batch_size", self._search_batch_size)
 
     def _observe(self, card: int, requested: int) -> None:
@@ -78,9 +79,9 @@ class OomWatch:
         if self._last is None or not isinstance(error, RuntimeError):
             return
         message = str(error).strip()
-        if allocator.own_words(message) or _FAILED_ALLOCATION.search(message) or _NO_PLAN_FITTED.search(message):
+        if own_words(message) or _FAILED_ALLOCATION.search(message) or _NO_PLAN_FITTED.search(message):
             if not self._raised or self._raised[-1].refusal is not self._last:
-                self._raised.append(_Raised(self._last, allocator.own_words(message) or message))
+                self._raised.append(_Raised(self._last, own_words(message) or message))
             self._raised[-1].stopped_at = describe_frame(frame) if is_telling(frame.f_code.co_filename) else None
 
     def _search_batch_size(self, search: Any, function: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -122,18 +123,18 @@ class OomWatch:
         for cause in _chain(error):
             message = str(cause).strip()
             if refusal := self._refusal(message, error_frames(cause)):
-                return _finished(refusal, allocator.own_words(message) or message)
+                return _finished(refusal, own_words(message) or message)
         return None
 
     def _refusal(self, message: str, frames: list[str]) -> Refusal | None:
-        if allocator.own_words(message) and self._last is not None and self._last.kind == "device":
+        if own_words(message) and self._last is not None and self._last.kind == "device":
             return replace(self._last, frames=self._last.frames or frames)  # an autograd thread's stack can be empty
-        refused = books.refused_kind and _FAILED_ALLOCATION.search(message) and not allocator.own_words(message)
+        refused = ledger.refused_kind and _FAILED_ALLOCATION.search(message) and not own_words(message)
         if not refused and not any(words in message for words in gathered("gives_up")):
             return None
         return Refusal(
-            "pinned" if refused and books.refused_kind == PINNED else "device",
-            books.refused_bytes if refused else None,
+            "pinned" if refused and ledger.refused_kind == PINNED else "device",
+            ledger.refused_bytes if refused else None,
             self._most_allocated(),
             frames,
             phase=self._meter.phase,

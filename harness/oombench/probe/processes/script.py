@@ -15,7 +15,6 @@ from .. import events
 from ..hooks import after_import
 from ..libraries import gathered
 from ..measuring.context import Context
-from ..programs.overrides import Overrides
 from ..protocol import ProgramExited
 from ..steps.loops import Loops
 from ..steps.patience import Patience
@@ -27,6 +26,7 @@ from ..supply.saving import Saving
 from . import frameworks
 from .children import Children, wait_for_children
 from .notebook import run_notebook
+from .overrides import Overrides
 from .script_imports import Parts
 
 

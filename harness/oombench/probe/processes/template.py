@@ -21,7 +21,7 @@ from typing import Any
 from .. import events
 from ..hooks import after_import
 from ..measuring.context import Context
-from ..measuring.races import settle_collector
+from ..measuring.garbage_collection import settle_collector
 from ..protocol import EVENTS_FILE, JOB_FILE, TEMPLATE_CHANNEL, Measure, decode_job
 
 _process = ctypes.PyDLL(None, use_errno=True)

@@ -54,11 +54,7 @@ def _batch_counter(context: Context, batches: int) -> Any:
 def run_generate(context: Context) -> None:
     """A step is one call of `generate`: each entry of `data` is a batch, with a prompt for each of its lengths."""
     loaded = _load_onto_card(context)
-    if context.settings["loader"] == "unsloth":
-        import unsloth
-
-        (unsloth.FastVisionModel if context.job.vision else unsloth.FastLanguageModel).for_inference(loaded.model)
-    loaded.model.eval()
+    loaded.loader.for_inference(loaded.model)
     context.watch_model(loaded.model)
     data = context.settings["data"]
     by_step = [_prompts_of(entry) for entry in (data if isinstance(data, list) else [data])]
@@ -113,7 +109,7 @@ def run_merge(context: Context) -> None:
     loaded = _load_onto_card(context)
     context.watch_model(loaded.model)
     context.meter.enter("merge")
-    (_merge_with_unsloth if context.settings["loader"] == "unsloth" else _merge_with_peft)(context, loaded)
+    (_merge_by_saving if loaded.loader.merges_by_saving else _merge_with_peft)(context, loaded)
 
 
 def _merge_with_peft(context: Context, loaded: Loaded) -> None:
@@ -124,14 +120,14 @@ def _merge_with_peft(context: Context, loaded: Loaded) -> None:
         raise WorkNotDone(f"{len(left)} adapter weights were not merged ({left[0]}). Check `lora`.")
 
 
-def _merge_with_unsloth(context: Context, loaded: Loaded) -> None:
+def _merge_by_saving(context: Context, loaded: Loaded) -> None:
     save_holes()
     folder = Path("merged")
     save = loaded.model.save_pretrained_merged
     save(str(folder), loaded.processor, **translate("merge", context.settings["merge"], parameters(save)))
     # It warns and returns where it cannot merge, and one of its methods saves only the adapters.
     if not [*folder.glob("model*.safetensors"), *folder.glob("pytorch_model*.bin")]:
-        raise WorkNotDone("unsloth saved no merged weights. See the log for its reason, and check merge.save_method.")
+        raise WorkNotDone("No merged weights were saved. See the log for the reason, and check merge.save_method.")
 
 
 def _load_onto_card(context: Context) -> Loaded:

@@ -16,11 +16,15 @@ from ..measuring.context import Context
 from ..supply.random_weights import randomise
 
 
+def loader_of(context: Context) -> type[Loader]:
+    loader = known()[context.settings["loader"]].loader
+    assert loader, "the catalogue admits only libraries that have one"
+    return loader
+
+
 def load_model(context: Context, set_up: Callable[[], None] | None = None) -> Loaded:
     """`set_up` starts the ranks in its own way, once the loader's library is imported."""
-    make_loader = known()[context.settings["loader"]].loader
-    assert make_loader, "the catalogue admits only libraries that have one"
-    loader: Loader = make_loader(context.job)
+    loader = loader_of(context)(context.job)
     if set_up:
         set_up()
     elif context.settings["ranks"]:

@@ -12,9 +12,11 @@ from ..libraries.deepspeed import filled_config, stand_alone
 from ..libraries.loading import Loaded
 from ..libraries.peft import lora_config
 from ..libraries.transformers import split_training
-from ..measuring import calls, garbage, steps
+from ..measuring import calls
 from ..measuring.context import Context
+from ..measuring.garbage_collection import report_garbage
 from ..protocol import DEFAULT_STEPS
+from ..steps import phases
 from ..supply.samples import Sample, samples_by_step
 from .models import load_model
 
@@ -68,7 +70,7 @@ class TrainerPlan:
 
     def evaluation_samples(self) -> list[Sample]:
         """A batch like each step's, if the case evaluates while it trains."""
-        if not steps.evaluates(self.config):
+        if not phases.evaluates(self.config):
             return []
         return rows_of(self.samples(self.cards_sharing_a_batch * self.config.per_device_eval_batch_size))
 
@@ -95,7 +97,7 @@ class TrainerPlan:
         if self._context.settings["lora_by_trainer"]:
             arguments["peft_config"] = lora_config(self._context.settings)
         trainer = self._class(model=self._loaded.model, args=self.config, **self._for_trainer, **arguments)
-        trainer.add_callback(steps.trainer_callback(self._context))
+        trainer.add_callback(phases.trainer_callback(self._context))
         if getattr(self.config, "torch_compile", False):  # the embeddings are then inside compiled code
             trainer._prepare_inputs = functools.partial(self._note_batch, trainer._prepare_inputs)
         return trainer
@@ -126,10 +128,10 @@ def keep_order(trainer: Any) -> None:
 
 
 def train(context: Context, trainer: Any, lengths: list[list[int]]) -> None:
-    steps.watch_backward(context, lambda: "optimizer")
-    steps.watch_optimizers(context)
+    phases.watch_backward(context, lambda: "optimizer")
+    phases.watch_optimizers(context)
     trainer.train()
-    context.at_end.append(functools.partial(garbage.report, context.meter, trainer))
+    context.at_end.append(functools.partial(report_garbage, context.meter, trainer))
     context.work.check_tokens(lengths)
     context.work.check_gradients()
     context.work.check_optimizer()

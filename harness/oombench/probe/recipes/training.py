@@ -9,9 +9,10 @@ from ..libraries.deepspeed import start_engine
 from ..libraries.loading import Loaded
 from ..libraries.transformers import image_batch, prepare_for_own_loop, tokenizer_argument
 from ..libraries.trl import trl_classes
-from ..measuring import steps
 from ..measuring.context import Context
+from ..steps import phases
 from ..supply.samples import Sample, Writer, has_images
+from .models import loader_of
 from .trainers import TrainerPlan, keep_order, lengths_of, load_for_training, rows_of, train
 
 
@@ -29,8 +30,8 @@ def run_training_step(context: Context) -> None:
     else:
         model = trainer.model
         trainer.create_optimizer()
-    steps.watch_backward(context, lambda: "backward")
-    steps.watch_optimizers(context)
+    phases.watch_backward(context, lambda: "backward")
+    phases.watch_optimizers(context)
     for _, batch in zip(lengths, trainer.get_train_dataloader()):
         context.meter.enter_in_step("forward")
         trainer.training_step(model, batch)
@@ -42,17 +43,17 @@ def run_training_step(context: Context) -> None:
 
 
 def run_sft(context: Context) -> None:
-    loaded = load_for_training(context, lambda: _sft_classes(context.settings))
-    trainer_class, config_class = _sft_classes(context.settings)
+    loaded = load_for_training(context, lambda: _sft_classes(context))
+    trainer_class, config_class = _sft_classes(context)
     if has_images(context.settings["data"]):
-        # As in trl's and unsloth's vision examples: the collator does all the preparing.
+        # As in the libraries' vision examples: the collator does all the preparing.
         defaults = {
             "remove_unused_columns": False,
             "dataset_text_field": "",
             "dataset_kwargs": {"skip_prepare_dataset": True},
         }
         plan = TrainerPlan(context, loaded, trainer_class, config_class, **defaults)
-        as_taken = list if context.settings["loader"] == "unsloth" else _as_dataset
+        as_taken = list if loaded.loader.image_collator else _as_dataset
         data = plan.datasets(
             lambda samples: as_taken(conversations(context, loaded, samples)[0]), rows_of(plan.samples())
         )
@@ -81,12 +82,8 @@ def _as_dataset(rows: list[dict[str, Any]]) -> Any:
     return numbers.with_transform(lambda batch: {"messages": [rows[i]["messages"] for i in batch["messages"]]})
 
 
-def _sft_classes(settings: dict[str, Any]) -> tuple[Any, Any]:
-    if settings["loader"] == "unsloth" and "embedding_learning_rate" in settings["training"]:
-        import unsloth
-
-        return unsloth.UnslothTrainer, unsloth.UnslothTrainingArguments
-    return trl_classes("SFT")
+def _sft_classes(context: Context) -> tuple[Any, Any]:
+    return loader_of(context).sft_classes(context.settings["training"]) or trl_classes("SFT")
 
 
 def _plain_classes() -> tuple[Any, Any]:
@@ -122,10 +119,8 @@ def conversations(context: Context, loaded: Loaded, samples: list[Sample]) -> tu
         raise ValueError("The samples have images, but this model takes none. Remove data.images.")
     writer = Writer(loaded.tokenizer)
     rows = [{"messages": writer.conversation(sample)} for sample in samples]
-    if context.settings["loader"] == "unsloth":
-        from unsloth.trainer import UnslothVisionDataCollator
-
-        return rows, UnslothVisionDataCollator(loaded.model, loaded.processor)
+    if loaded.loader.image_collator:
+        return rows, loaded.loader.image_collator(loaded)
     return rows, lambda batch: _collate_conversations(loaded, batch)
 
 

@@ -74,7 +74,7 @@ def reads_so_far() -> Reads:
 @functools.cache
 def _device() -> Any:
     """Not imported before torch is."""
-    return importlib.import_module("..virtual.reads", __package__)
+    return importlib.import_module("..device.reads", __package__)
 
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:

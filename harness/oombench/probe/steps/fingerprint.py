@@ -118,7 +118,7 @@ def fingerprint(trainer: Any) -> int:
     hooks = [vars(sys.modules[name]) for name in ("torch.nn.modules.module", "torch.optim.optimizer")]
     level = [trainer, os.environ, [getattr(torch._C, name, bool)() for name in _TORCH_SWITCHES]]
     level += [value for namespace in hooks for name, value in namespace.items() if name.startswith("_global")]
-    with torch._C.DisableTorchFunction():
+    with torch._C.DisableTorchFunction(), interpreter.collector_paused():
         while level:
             level = fold(level)
         # Of classes, and of the modules that have run in a step, only what their names are bound to.

@@ -8,10 +8,10 @@ from typing import Any
 
 from .. import events
 from ..hooks import after_import, wrap, wrap_on_import
-from ..measuring import steps
 from ..measuring.context import Context
 from ..measuring.frames import running_frames
 from ..measuring.work import is_being_compiled
+from . import phases
 from .early_stopping import EarlyStopping, loops_around
 from .patience import Patience, Stopped
 
@@ -63,8 +63,8 @@ class Loops:
         from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
         self._torch = torch
-        steps.watch_backward(self._context, self._after_backward, self._before_backward)
-        steps.watch_optimizers(self._context)
+        phases.watch_backward(self._context, self._after_backward, self._before_backward)
+        phases.watch_optimizers(self._context)
         register_optimizer_step_pre_hook(self._before_optimizer)
         register_optimizer_step_post_hook(self._after_optimizer)
         wrap(torch.optim.Optimizer, "__init__", self._look_for_model)

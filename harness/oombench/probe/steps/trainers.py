@@ -10,9 +10,9 @@ from typing import Any
 from .. import events
 from ..hooks import overridden, wrap_on_import
 from ..libraries import NOT_STOPPED_EARLY
-from ..measuring import steps
 from ..measuring.context import Context
 from ..measuring.work import shapes_in
+from . import phases
 from .loops import Loops, step_limit, stopped_by_limit
 from .patience import Patience
 from .skipping import Skipping
@@ -37,7 +37,7 @@ class Trainers:
 
     def _count_steps(self, initialise: Any, handler: Any, *args: Any, **kwargs: Any) -> None:
         initialise(handler, *args, **kwargs)
-        handler.add_callback(steps.trainer_callback(self._context))
+        handler.add_callback(phases.trainer_callback(self._context))
 
     def _train(self, train: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
         self._loops.hand_over(to_trainer=True)
@@ -151,5 +151,5 @@ class _Training:
         else:
             return
         control.should_training_stop = True
-        steps.evaluate_before_the_end(args, control)
+        phases.evaluate_before_the_end(args, control)
         context.meter.enter("evaluate" if control.should_evaluate else "finish")

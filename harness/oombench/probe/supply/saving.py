@@ -70,7 +70,7 @@ class Saving:
     def _only_storing(self, save: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not (self._virtual and "torch" in sys.modules):
             return save(*args, **kwargs)
-        with importlib.import_module("..virtual.reads", __package__).only_stored():
+        with importlib.import_module("..device.reads", __package__).only_stored():
             return save(*args, **kwargs)
 
 

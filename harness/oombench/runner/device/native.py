@@ -63,7 +63,7 @@ def find_compiler() -> list[str]:
 
 
 def limits_library() -> Path:
-    sources = PROBE / "native" / "limits"
+    sources = PROBE / "device" / "native" / "limits"
 
     def build(folder: Path) -> None:
         _compile(sorted(sources.glob("*.c")), folder / "liblimits.so", ["-O2"])
@@ -73,7 +73,7 @@ def limits_library() -> Path:
 
 def virtual_library(site_folders: Sequence[Path], cuda: tuple[int, int]) -> Path:
     """The virtual device for the CUDA libraries that a stack holds."""
-    sources = PROBE / "native" / "virtual"
+    sources = PROBE / "device" / "native" / "virtual"
     libraries = _first_of_each(site_folders, [f"{folder}/{name}*.so*" for name in _IMITATED for folder in _LIB_FOLDERS])
     headers = _first_of_each(site_folders, ["nvidia/*/include/cuda.h", "triton/backends/nvidia/include/cuda.h"])
     key = digest([_sources_digest(sources), cuda, [(file.name, file.stat().st_size) for file in libraries + headers]])

@@ -13,7 +13,7 @@ typedef struct member { void *handle; capture *of; struct member *next; } member
 static member *members;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
-/* How often the host has waited for the card. Read by probe/virtual/streams.py. */
+/* How often the host has waited for the card. Read by probe/device/streams.py. */
 uint64_t oombench_waits;
 
 static int unlocking(int status) { return pthread_mutex_unlock(&lock), status ? last_error = status : status; }

@@ -1,8 +1,8 @@
-/* A CUDA device that keeps the books on memory and runs no kernel.
+/* A CUDA device that counts its memory and runs no kernel.
  *
  * One library answers for the runtime, the driver, cuBLAS, cuDNN, NCCL and NVML. It includes no CUDA header, since
  * users have no toolkit: the few layouts that it needs are declared by hand. The build defines CUDA_VERSION, and adds
- * a body for every function that these files leave out (see runner/native.py). */
+ * a body for every function that these files leave out (see runner/device/native.py). */
 #pragma once
 #define _GNU_SOURCE
 #include <stdint.h>

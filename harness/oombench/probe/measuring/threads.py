@@ -1,53 +1,15 @@
-"""What moves a peak from run to run: Python's collector, and threads."""
+"""Threads that race, and so move a peak from run to run."""
 
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Any
 
 from .. import events
-from ..hooks import after_import, wrap
-
-_NEVER = 2**31 - 1
-
-
-def stop_full_collections() -> None:
-    """When one comes depends on every Python object made so far, and it can free a whole forward pass that a
-    compiler's traceback kept. In steady training they hardly ever come. `gc.collect()` still works."""
-    gc.set_threshold(*gc.get_threshold()[:2], _NEVER)
-
-
-def settle_collector(holds_tensors: bool) -> None:
-    """After the imports. Young collections then come at the same moments in a fresh process and in a clone.
-
-    What is there by now is set aside, since going through it takes a third of a second at each `gc.collect()`.
-    """
-    if holds_tensors:
-        gc.collect()
-    _freeze_unseen()
-    gc.collect()  # which also empties Python's free lists
-
-
-def _freeze_unseen() -> None:
-    """unsloth collects only if nothing is frozen, and a search of all objects must find these too."""
-    before, is_ours = gc.get_freeze_count(), True
-    gc.freeze()
-
-    def thawing(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        nonlocal is_ours
-        if is_ours:
-            is_ours = False
-            unfreeze()
-        return call(*args, **kwargs)
-
-    unfreeze = gc.unfreeze
-    for name in ("freeze", "unfreeze", "get_objects", "get_referrers"):
-        wrap(gc, name, thawing)
-    wrap(gc, "get_freeze_count", lambda count: before if is_ours else count())
+from ..hooks import after_import
 
 
 def let_woken_threads_wait() -> None:

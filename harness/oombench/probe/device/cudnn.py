@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from . import reads
-from .calls import Call, Op
+from .operators import Call, Op
 
 _set_workspace = ctypes.CDLL(None).oombench_set_cudnn_workspace
 _PLAN_BYTES = 256

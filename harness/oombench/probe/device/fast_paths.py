@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from .calls import Call, Op, on_write, tensors_in
 from .handlers import Handler, is_ordinary, note_copied, note_guessed, thread
+from .operators import Call, Op, on_write, tensors_in
 from .reads import check_reads
 from .values import notice_foreign_kernels, remember, state_of
 
@@ -20,7 +20,7 @@ Kernel = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 _Tensor, _STRIDED = torch.Tensor, torch.strided
 
 
-def with_shortcut(op: Op, handler: Handler, in_full: Kernel) -> Kernel:
+def with_fast_path(op: Op, handler: Handler, in_full: Kernel) -> Kernel:
     if op.name == "copy_":
         return _copying(op, in_full)
     schema = op.overload._schema

@@ -1,5 +1,5 @@
 /* cuDNN's graph API, far enough that torch builds a plan and allocates around it as on a card.
- * A descriptor remembers its attributes. Every graph has one engine, whose workspace probe/virtual/cudnn.py states. */
+ * A descriptor remembers its attributes. Every graph has one engine, whose workspace probe/device/cudnn.py states. */
 #include "virtual.h"
 
 enum { HEURISTIC_RESULTS = 202, CONFIG_WORKSPACE = 303, PLAN_WORKSPACE = 402, ENGINE_COUNT = 802 };

@@ -14,8 +14,8 @@ import torch
 from ..hooks import after_import
 from ..libraries import gathered
 from ..measuring.frames import current_place
-from .calls import Call, tensors_in
 from .handlers import HostWork
+from .operators import Call, tensors_in
 from .values import PLAUSIBLE_FLOAT, Doubt, Uniform, remember, stand_in, state_of
 
 _OFFLOADS = re.compile("|".join(gathered("offloads")))

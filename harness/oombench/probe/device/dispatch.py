@@ -16,9 +16,9 @@ import torch
 from ..hooks import wrap
 from ..measuring.context import Context
 from . import collectives, offloading, reads, values
-from .calls import Call, Op, has_kernel, tensors_in
+from .fast_paths import Kernel, with_fast_path
 from .handlers import Handler, handler_for, thread
-from .shortcuts import Kernel, with_shortcut
+from .operators import Call, Op, has_kernel, tensors_in
 
 _UNHOOKED = {
     # They change no values, or are built from ops that are hooked.
@@ -72,7 +72,7 @@ def _hook(qualified: str, context: Context) -> Callable[..., Any]:
             if prepared is None:
                 op = Op(qualified)
                 handler = handler_for(op)
-                prepared = with_shortcut(op, handler, functools.partial(_handle, op, handler, context))
+                prepared = with_fast_path(op, handler, functools.partial(_handle, op, handler, context))
             return prepared(args, kwargs)
 
     return kernel

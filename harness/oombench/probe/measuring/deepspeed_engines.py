@@ -10,7 +10,7 @@ from ..libraries.deepspeed import gradients_by_rank, host_tensors
 from ..protocol import Offloaded
 from . import ranks
 from .context import Context
-from .ledger import books
+from .ledger import ledger
 
 # The optimizer's state is there after its first step, and the buffers for gradients after the second.
 _STEPS_LOOKED_AT = 2
@@ -49,9 +49,9 @@ class Engines:
     def _look_at(self, engine: Any) -> None:
         if engine.zero_offload_optimizer() is None and engine.zero_offload_param() is None:
             return
-        # Pinned memory is taken from the books, since torch rounds each block up and keeps those that were freed.
+        # Pinned memory is taken from the ledger, since torch rounds each block up and keeps those that were freed.
         storages = [tensor.untyped_storage() for tensor in host_tensors(engine) if not tensor.is_pinned()]
-        held = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values()) + books.pinned
+        held = sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values()) + ledger.pinned
         if held > self._most:
             self._most = held
             events.emit(Offloaded(held * ranks.stood_for()))

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 
 from . import cudnn, reads
-from .calls import FILLS, Call, Op, has_kernel, mapped
 from .guesses import guess, keeps_every_row, tests_finiteness
+from .operators import FILLS, Call, Op, has_kernel, mapped
 from .values import (
     EXACT,
     EXACT_TYPES,

@@ -17,8 +17,8 @@ import torch
 from .. import events
 from ..mailbox import Mailbox
 from ..measuring import ranks
-from .calls import tensors_in
 from .handlers import HostWork
+from .operators import tensors_in
 from .values import Doubt, Held, Uniform, is_small, on_host, remember, state_of
 
 # What each op's result is made of. The first argument receives it; the input is the second, or the first again.

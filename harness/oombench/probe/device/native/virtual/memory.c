@@ -1,4 +1,4 @@
-/* Device memory is host address space whose pages are never touched here. probe/virtual writes the small values. */
+/* Device memory is host address space whose pages are never touched here. probe/device writes the small values. */
 #include "virtual.h"
 #include <pthread.h>
 #include <search.h>

@@ -12,7 +12,7 @@ import torch
 
 from .. import events
 from ..hooks import wrap
-from . import calls, values
+from . import operators, values
 
 _HELD_BACK = (
     "Tensors were handed to other streams with record_stream. A card reuses their memory only once those streams "
@@ -75,12 +75,12 @@ def install() -> None:
 def _capture_begin(begin: Callable[..., Any], graph: Any, *args: Any, **kwargs: Any) -> None:
     begin(graph, *args, **kwargs)
     _written[graph] = _Written()
-    calls.on_write[id(graph)] = _written[graph].add
+    operators.on_write[id(graph)] = _written[graph].add
 
 
 def _capture_end(end: Callable[..., Any], graph: Any) -> None:
     """The ops were repeated on the host, though a card only notes them."""
-    calls.on_write.pop(id(graph), None)
+    operators.on_write.pop(id(graph), None)
     end(graph)
     _written[graph].doubt()
 

@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from . import calls
-from .context import Context
+from ..measuring import calls
+from ..measuring.context import Context
 
 
 def watch_backward(context: Context, phase_after: Callable[[], str], before: Callable[[], None] = lambda: None) -> None:

@@ -1,4 +1,4 @@
-/* NCCL's communicators. They move nothing: probe/virtual/collectives.py carries the small values between ranks. */
+/* NCCL's communicators. They move nothing: probe/device/collectives.py carries the small values between ranks. */
 #include "virtual.h"
 
 typedef struct { int size, rank, card; } communicator;

@@ -164,7 +164,7 @@ int cudaMemPoolSetAttribute(pool *changed, int attribute, const void *value) {
   return SUCCESS;
 }
 
-/* native/limits/ keeps the books on graphs' memory, and the probe reads those. */
+/* native/limits/ counts graphs' memory, and the probe reads that. */
 int cudaDeviceGetGraphMemAttribute(int card, int attribute, uint64_t *value) { return *value = 0, SUCCESS; }
 
 SAME_AS(cudaMemPoolCreate, cuMemPoolCreate);

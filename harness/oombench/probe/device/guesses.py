@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from . import reads
-from .calls import Call
+from .operators import Call
 from .values import EXACT_TYPES, Doubt, Held, State, Uniform, doubt_of, is_small, on_host, remember, stand_in, state_of
 
 _SELECTIONS = {"topk", "sort", "argmax", "argmin", "max", "min", "multinomial"}

@@ -1,6 +1,6 @@
 # `memory` is torch's total_memory, from public OOM messages and banners. It varies a little with the driver, so a
 # case states its own where its report does. `overhead` is what a process holds outside torch's allocator.
-# docs/sources.md says where the figures are from. The commonest cards come first: `import` takes the first that fits.
+# cases/SOURCES.md says where the figures are from. The commonest cards come first: `import` takes the first that fits.
 t4: {product: Tesla T4, capability: "7.5", multiprocessors: 40, memory: 14912MiB, overhead: 130MiB}
 rtx3090: {product: NVIDIA GeForce RTX 3090, capability: "8.6", multiprocessors: 82, memory: 24259MiB, overhead: 320MiB}
 a6000: {product: NVIDIA RTX A6000, capability: "8.6", multiprocessors: 84, memory: 47.40GiB, overhead: 326MiB}

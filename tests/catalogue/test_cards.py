@@ -8,7 +8,7 @@ from oombench.catalogue.loading import find_cases
 from oombench.sizes import GiB, MiB
 from oombench.storage import shipped_cases
 
-SOURCES = (shipped_cases().parent / "docs" / "sources.md").read_text("utf-8")
+SOURCES = (shipped_cases() / "SOURCES.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from oombench.storage import shipped_cases
 
 
 def test_every_shape_has_a_source():
-    sources = (shipped_cases().parent / "docs" / "sources.md").read_text("utf-8")
+    sources = (shipped_cases() / "SOURCES.md").read_text("utf-8")
     assert [shape for shape in shipped_shapes() if f"| {shape} |" not in sources] == []
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+_OUTSIDE_DOCS = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", "cases/SOURCES.md", "reports/sweeps/README.md"]
+PAGES = [*(ROOT / name for name in _OUTSIDE_DOCS), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def prose_of(page):
@@ -35,7 +36,7 @@ def broken_links_in(page):
     return [link for link in links_in(page) if not resolves(link)]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_resolves(page):
     assert broken_links_in(page) == []
 

@@ -11,13 +11,8 @@ _INTRODUCTION = """\
 # Command reference
 
 Every command and option, as `oombench COMMAND --help` shows them. Every command also takes `--verbose`, which logs what
-it starts. [Running cases](running.md) lists the exit statuses. This page is generated:
-`python -m oombench.cli.reference > docs/commands.md`.
-
-A **case** is a job described in a YAML file, and a **variant** is the case with some settings changed. The
-**catalogue** is the cases that ship with oombench. A **stack** is a set of library versions. A **cell** is one case or
-variant on one stack and one device, which is a real GPU or the **virtual** stand-in for one. Running a cell saves a
-**record**, and a **baseline** is a folder of accepted records that later runs are compared with."""
+it starts. [Running cases](running.md) explains the terms and the exit statuses. This page is generated:
+`python -m oombench.cli.reference > docs/commands.md`."""
 _SHARED_BY = 3  # an option of so many commands is described once
 
 

@@ -58,7 +58,7 @@ def test_each_call_takes_what_a_real_build_takes(run_program, tmp_path):
     record = run_program(STACKS["new"])
 
     assert record["outcome"] == "fits", record["failure"]
-    # Written by the same program with a compiled flash-attn 2.8.3, as docs/flash-attn.md describes.
+    # Written by the same program with a compiled flash-attn 2.8.3, as docs/accuracy.md says.
     assert json.loads((written(tmp_path) / "taken.json").read_text()) == json.loads(
         CALLS.with_suffix(".json").read_text()
     )

@@ -91,6 +91,18 @@ def test_a_child_that_dies_unnoticed_is_not_a_job_that_fits(run_script, work, ou
     assert record["peak_allocated_bytes"] == GiB
 
 
+def test_a_child_that_is_watched_to_its_end_exits_cleanly(run_script):
+    ran = run_script("""
+        import os, subprocess, sys
+        if sys.argv[1:]:
+            import torch
+            torch.empty(1 << 40, device="cuda")
+        poisoning = os.environ | {"PYTHONMALLOC": "debug"}  # so that a use of freed memory cannot pass by luck
+        print("status", subprocess.run([sys.executable, __file__, "child"], env=poisoning, timeout=120).returncode)
+    """)
+    assert (ran.record["outcome"], "status 1\n" in ran.stderr) == ("oom", True), ran.stderr
+
+
 RETRYING = """
     import torch
     model = torch.nn.Linear(64, 262144).cuda()

@@ -10,6 +10,7 @@ PYTHONS PyObject *PyEval_GetGlobals(void), *PyLong_FromVoidPtr(void *), *PyObjec
 PYTHONS int PyDict_Contains(PyObject *, PyObject *), PyDict_SetItem(PyObject *, PyObject *, PyObject *), PyList_Append(PyObject *, PyObject *);
 PYTHONS ssize_t PyList_Size(PyObject *), PyObject_Hash(PyObject *), PyLong_AsSsize_t(PyObject *);
 PYTHONS void Py_DecRef(PyObject *);
+PYTHONS int Py_IsInitialized(void);
 
 static int has_address(PyObject *dict, PyObject *object, int add) {
   PyObject *address = PyLong_FromVoidPtr(object);
@@ -25,6 +26,7 @@ void oombench_listen(PyObject *new_listener, PyObject *muted_globals) { listener
 /* A trace function in Python would be slow, and before Python 3.11 would copy each frame's locals and keep its tensors. */
 int oombench_trace(PyObject *unused, PyObject *frame, int event, PyObject *argument) {
   enum { EXCEPTION = 1 };
+  if (!Py_IsInitialized()) return 0; /* an ending Python frees `listener` and `muted`, and still runs finalisers */
   PyObject *globals = PyEval_GetGlobals();
   if (event != EXCEPTION && (globals == last_muted || has_address(muted, globals, 0))) return last_muted = globals, 0;
   PyObject *result = PyObject_CallFunction(listener, event == EXCEPTION ? "OiO" : "Oi", frame, event, argument);

@@ -1,6 +1,7 @@
 """Somebody's own script, through the command line."""
 
 import json
+import time
 
 import pytest
 
@@ -136,6 +137,25 @@ def test_a_program_gets_the_revision_and_the_subfolder_that_it_asks_for_and_star
     ran = run_script(script, "--", hub.owner)
     assert ("widths: [256, 512, 768]" in ran.stderr, ran.stderr.count("started\n")) == (True, 1), ran.stderr
     assert ran.record["failure"]["message"].startswith(f"Could not fetch {hub.owner}/tiny at v3")
+
+
+def test_a_slow_download_takes_nothing_from_the_time_for_steps(run_script, monkeypatch, tmp_path_factory):
+    def answer(server, path):
+        time.sleep(4 if len(server.asked) <= 3 else 0)
+        return json.dumps(TINY_LLAMA) if path.endswith("/config.json") else None
+
+    script = """
+        import huggingface_hub, sys, time, torch
+        huggingface_hub.hf_hub_download(sys.argv[1] + "/tiny", "config.json")
+        model = torch.nn.Linear(8, 8).cuda()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(20):
+            model(torch.ones(8, device="cuda")).sum().backward(), optimizer.step(), time.sleep(0.05)
+    """
+    with serving_hub(answer, monkeypatch, tmp_path_factory.mktemp("client")) as hub:
+        record = run_script(script, "--every-step", "--timeout=12", "--", hub.owner).record
+    assert len(hub.asked) >= 3
+    assert (record["outcome"], record["coverage"]["whole"], record["work"]["steps"]) == ("fits", True, 20)
 
 
 def test_a_case_gets_its_revision_and_subfolder(tiny_case, run_cells, hub):

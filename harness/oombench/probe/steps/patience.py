@@ -35,7 +35,7 @@ class Patience:
 
     def watch(self) -> None:
         if not self._context.job.is_recipe:  # which must do all of its work
-            self._deadline = float((self._context.scratch / DEADLINE_FILE).read_text()) - _SECONDS_BEFORE_THE_TIMEOUT
+            self._read_deadline()
         self._quiet_since = self._last_step = time.time()
         threading.Thread(target=self._watch, name="oombench", daemon=True).start()
 
@@ -64,6 +64,9 @@ class Patience:
     def has_stopped_all(self) -> bool:
         return os.access(self._stop, os.F_OK)
 
+    def _read_deadline(self) -> None:
+        self._deadline = float((self._context.scratch / DEADLINE_FILE).read_text()) - _SECONDS_BEFORE_THE_TIMEOUT
+
     def _quiet_seconds(self) -> float:
         now = time.time()
         if self._meter.highs != self._highs:
@@ -88,6 +91,8 @@ class Patience:
         busy_seconds, allocations = 0.0, [0]
         while not self.has_stopped_all():
             time.sleep(_POLL_SECONDS)
+            if time.monotonic() > self._deadline:
+                self._read_deadline()  # a download moves it
             if time.monotonic() > self._deadline and self._is_training():
                 self._is_out_of_time = True
                 self.stop_all()

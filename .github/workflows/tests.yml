@@ -32,7 +32,7 @@ jobs:
       - name: Make room for the tests' stacks
         if: matrix.session == 'tests'
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
-      - name: Allow the overlay that guards a user's files
+      - name: Let the tests mount a small disk to fill
         if: matrix.session == 'tests'
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install actionlint

@@ -49,3 +49,6 @@ jobs:
         env:
           SESSION: ${{ matrix.session }}
         run: nox -s "$SESSION"
+      - name: Run the slow tests
+        if: ${{ !cancelled() && github.event_name == 'schedule' && matrix.session == 'tests' }}
+        run: nox -s tests -- -m 'slow and not large'

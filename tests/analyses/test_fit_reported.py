@@ -24,6 +24,7 @@ def recovered(folder, *options):
         pytest.param({"vocab_size": 128000}, 700, 8000, id="logits", marks=pytest.mark.large),
     ],
 )
+@pytest.mark.slow
 def test_the_refused_size_gives_the_length_away(tiny_case, run_cells, tmp_path, shape, hidden, start):
     [record] = run_cells(tiny_case(shape, card=CARD, data={"tokens": hidden}), "--stack", "old")
     reported = {key: record["oom"][key] for key in ("requested_bytes", "allocated_bytes")}

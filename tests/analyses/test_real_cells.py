@@ -101,6 +101,7 @@ def test_verify_follows_a_checkout_from_edit_to_edit_and_explain_names_the_line(
     assert [side["peak_unchanged"] for side in difference["records"]] == [True, True]
 
 
+@pytest.mark.slow
 def test_bisect_finds_the_commit_that_keeps_a_tensor(peft, ask):
     innocent = peft.commit("Tidy")
     peft.keep(32 * MiB)

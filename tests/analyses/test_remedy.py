@@ -41,6 +41,7 @@ def as_options(changes):
     return [f"--set={key}={json.dumps(value)}" for key, value in changes.items()]
 
 
+@pytest.mark.slow
 def test_a_script_that_fragments_the_card_is_told_so(remedy, run_cells, python, tmp_path):
     (tmp_path / "train.py").write_text(FRAGMENTS)
     target = ["train.py", "--card", "t4", "--set", "card.memory=1GiB", "--stack", python]

@@ -66,6 +66,7 @@ def test_bitsandbytes_quantises_the_weights(run_variants, stack):
     assert any("outlier" in caveat for caveat in records["8-bit"]["caveats"])
 
 
+@pytest.mark.slow
 def test_a_cell_gives_the_same_bytes_again_and_when_traced(tiny_case, run_cells):
     case = tiny_case(load={"device_map": "auto"}, data={"tokens": [300, 77]}, training={"max_steps": 2})
     [first], [reused], [again], [traced] = (
@@ -102,6 +103,7 @@ def test_data_parallel_copies_the_model_and_a_device_map_spreads_it(run_variants
     assert weights / 4 < min(spread) <= max(spread) < weights < min(copied)
 
 
+@pytest.mark.slow
 def test_images_go_through_the_models_own_processor(tiny_case, run_cells):
     data = [{"tokens": 20, "images": ["56x56"]}, {"tokens": 20, "images": ["280x560"]}]
     case = tiny_case(model="Qwen/Qwen2-VL-2B-Instruct", load={"torch_dtype": "bfloat16"}, data=data)
@@ -112,6 +114,7 @@ def test_images_go_through_the_models_own_processor(tiny_case, run_cells):
     assert large - small == 10 * 20 - 2 * 2  # a token for each square of 28 pixels
 
 
+@pytest.mark.slow
 def test_hub_models_with_no_padding_token_or_with_an_encoder_train(run_variants):
     variants = {"t5": {"model": "google-t5/t5-small"}}
     records = run_variants("new", variants, model="openai-community/gpt2", lora=None, data={"tokens": 32})

@@ -139,6 +139,7 @@ def test_a_program_gets_the_revision_and_the_subfolder_that_it_asks_for_and_star
     assert ran.record["failure"]["message"].startswith(f"Could not fetch {hub.owner}/tiny at v3")
 
 
+@pytest.mark.slow
 def test_a_slow_download_takes_nothing_from_the_time_for_steps(run_script, monkeypatch, tmp_path_factory):
     def answer(server, path):
         time.sleep(4 if len(server.asked) <= 3 else 0)

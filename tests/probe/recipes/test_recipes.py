@@ -82,6 +82,7 @@ def test_generate_runs_to_its_limit_when_the_end_token_is_id_0(run_variants):
     assert "stopped after 1 of 6 tokens" in error_of(records["cut"])
 
 
+@pytest.mark.slow
 def test_eager_moe_above_1024_tokens_runs_every_expert_evenly(run_variants):
     tokens = 4096
     variants = {"prefill": {"recipe": "generate", "generation": {"max_new_tokens": 1}}}

@@ -241,6 +241,7 @@ def test_an_endless_loop_is_stopped_but_not_while_it_grows_under_an_old_peak(run
     assert said(record, "1 s with no new peak")
 
 
+@pytest.mark.slow
 def test_an_endless_loop_without_steps_is_stopped_too(run_script):
     record = run_script(ENDLESS.format("pass"), "--set", "patience=1").record
     assert (record["outcome"], record["coverage"]["whole"]) == ("fits", False)

@@ -38,6 +38,7 @@ def test_the_one_long_sample_is_reached(run_script):
     assert record["peak_at"]["batches"] == [[1, 16000]]
 
 
+@pytest.mark.slow
 def test_leaving_steps_out_changes_no_peak(run_script):
     """Three jobs in one process, which prints the peak of each."""
     jobs = """
@@ -73,7 +74,7 @@ for make in (
     assert said(short.record, "--every-step")
 
 
-@pytest.mark.parametrize(("stack", "seed"), [("old", 1), ("new", 2)])
+@pytest.mark.parametrize(("stack", "seed"), [pytest.param("old", 1, marks=pytest.mark.slow), ("new", 2)])
 def test_whatever_makes_a_late_step_larger_the_peak_is_that_of_every_step(
     script_case, run_cells, tmp_path, stack, seed
 ):
@@ -160,6 +161,7 @@ trainer([50] * 32, Large, per_device_train_batch_size=16, auto_find_batch_size=T
     assert record["work"]["settled_batch_size"] == 12
 
 
+@pytest.mark.slow
 def test_ranks_leave_out_the_same_steps(run_script):
     ran = run_script(
         TRAINER + "trainer([random.Random(n).randint(20, 300) for n in range(120)]).train()", "--ranks", "2"

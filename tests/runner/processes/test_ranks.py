@@ -10,6 +10,7 @@ TRAINING = {"per_device_train_batch_size": 1, "bf16": True, "max_steps": 2}
 FULL = {"lora": None, "load": {"torch_dtype": "bfloat16"}, "training": TRAINING}
 
 
+@pytest.mark.slow
 def test_two_processes_shard_over_sixty_four_cards(tiny_case, run_cells):
     case = tiny_case(**FULL | {"training": TRAINING | {"fsdp": "full_shard auto_wrap"}})
     (record,) = run_cells(case, "--stack", "new", "--ranks", 64)

@@ -106,6 +106,7 @@ def test_a_half_written_checkpoint_is_not_taken_for_a_good_one(night, index, tin
 
 
 @pytest.mark.cells
+@pytest.mark.slow
 def test_after_ctrl_c_the_next_run_resumes_and_a_killed_cell_keeps_its_last_figures(real_night, tiny_case):
     night = real_night
     arguments = [tiny_case(variants={"endless": {"set": {"training.max_steps": 5000}}}), "--stack=old", "--jobs=1"]

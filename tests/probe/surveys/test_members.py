@@ -57,7 +57,11 @@ def test_the_members_of_other_surveys_do_their_work(run_cells, python, survey, m
 @pytest.mark.large
 @pytest.mark.parametrize(
     ("survey", "members"),
-    [("vision", ["llava", "qwen2_5_vl"]), ("trainers", ["DPOTrainer", "GRPOTrainer"]), ("unsloth", ["llama"])],
+    [
+        ("vision", ["llava", "qwen2_5_vl"]),
+        ("trainers", ["DPOTrainer", "GRPOTrainer"]),
+        ("unsloth", ["llama", "gemma4"]),
+    ],
 )
 def test_the_surveys_that_need_more_libraries_run(run_cells, survey, members):
     records = run_cells(f"survey/{survey}", "--stack=2026-12-31", *picking(*members))

@@ -46,12 +46,13 @@ _OF_TEMPLATES = {
     "llama": ("<|eot_id|>", "<|end_of_text|>", "<|finetune_right_pad_id|>"),
 }
 _IMAGE = ("<|vision_start|>", "<|image_pad|>", "<|vision_end|>", "<image>", "<|image|>", "<start_of_image>")
+# The start token is in two parts. Where a template spells it out, unsloth takes it away from plain texts too.
 _TEMPLATE = (
-    "{% for message in messages %}{% if message['role'] == 'assistant' %}{{ '<s>' }}{% endif %}"
+    "{% for message in messages %}{% if message['role'] == 'assistant' %}{{ '<' + 's>' }}{% endif %}"
     "{% if message['content'] is string %}{{ message['content'] }}{% else %}"
     "{% for part in message['content'] %}{% if part['type'] == 'image' %}IMAGE{% else %}{{ part['text'] }}{% endif %}"
     "{% endfor %}{% endif %}{{ '</s>' }}{% endfor %}"
-    "{% if add_generation_prompt %}{{ '<s>' }}{% endif %}"
+    "{% if add_generation_prompt %}{{ '<' + 's>' }}{% endif %}"
 )
 
 

@@ -151,3 +151,29 @@ def test_too_few_cards_are_unsupported_and_no_fault(tiny_case, tmp_path):
     ran = oombench("run", case, "--stack", sys.executable, "--device", "gpu", "--json", cwd=tmp_path)
 
     assert (ran.returncode, [record["outcome"] for record in json.loads(ran.stdout)]) == (0, ["unsupported"])
+
+
+@pytest.mark.cells
+def test_unsloths_tests_of_its_kernels_pass_and_the_same_questions_elsewhere_do_not(run_script, tmp_path):
+    questions = """
+import torch
+
+def agreement():
+    rows = torch.randn(1024, 1024, device="cuda")
+    got, reference = rows @ rows, rows @ rows
+    causal = torch.ones(1024, 1024, dtype=torch.bool, device="cuda").tril()
+    return [torch.equal(got, reference), (got - reference).abs().max().item() < 0.01, not ((got > 1) != causal).any()]
+
+def _view_probe():
+    return agreement()
+"""
+    (tmp_path / "unsloth_zoo").mkdir()
+    for file in ("unsloth_zoo/kernels.py", "unsloth_tuning.py"):
+        (tmp_path / file).write_text(questions)
+    ran = run_script("""
+        import unsloth_tuning as own
+        from unsloth_zoo import kernels
+        assert kernels._view_probe() == [True] * 3
+        assert kernels.agreement() == own._view_probe() == [False] * 3
+    """)
+    assert ran.record["outcome"] == "fits", ran.record["failure"]

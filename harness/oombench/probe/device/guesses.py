@@ -71,6 +71,8 @@ def _uniform_result(name: str, call: Call, output: Any) -> State:
         return None
     if name == "gt" and states == [None, None] and reads.is_generating():
         return Uniform(True, Doubt.SAMPLING)  # A beam that is still running can beat those that have ended.
+    if name in ("eq", "ne") and len(states) == 2 and doubt >= Doubt.UNCOMPUTED and reads.expects_agreement():
+        return Uniform(name == "eq", doubt)
     if tests_finiteness(name, call):
         doubt = Doubt.NONE  # The device's standing assumption: nothing overflows.
     elif any(isinstance(state, Held) and tensor.numel() > 1 for state, tensor in zip(states, call.inputs)):

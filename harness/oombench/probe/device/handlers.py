@@ -284,6 +284,8 @@ def _item(call: Call) -> Any:
     with HostWork():
         value = call.on_host(_readable)
     is_made_up = isinstance(value, float) and _state(call.args[0]) is None
+    if is_made_up and reads.expects_agreement():
+        return 0.0
     return (reads.falling_loss() or value) if is_made_up else value
 
 
@@ -298,7 +300,7 @@ def _equal(call: Call) -> Any:
         if all(isinstance(_state(tensor), Held) for tensor in call.args):
             return call.on_host(_readable)
     reads.note_read(Doubt.UNCOMPUTED, is_float=False)
-    return False
+    return reads.expects_agreement()
 
 
 def _worst_mask(mask: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import ctypes
+import functools
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,7 +14,7 @@ import torch
 
 from .. import events
 from ..libraries import gathered
-from ..measuring.frames import current_frame, current_place, is_own
+from ..measuring.frames import current_frame, current_place, is_own, running_frames, short_path
 from ..protocol import NotImitated
 from .values import HELD, PLAUSIBLE_FLOAT, Doubt, Held, on_host, remember, state_of
 
@@ -28,7 +29,7 @@ _SUPPLIED = {
 _ONLY_LOGGED = re.compile(f"({'|'.join(gathered('only_logs'))})$")
 _GENERATING = re.compile(r"transformers/generation/")
 _NEVER_BRANCHES = re.compile(f"({'|'.join(gathered('never_branches'))})$")
-
+_CHECKS_ITSELF = re.compile(f"({'|'.join(gathered('checks_itself'))})$")
 _FINDS_NOTHING = re.compile(f"({'|'.join(gathered('never_branches') + gathered('finds_nothing'))})$")
 
 _reads_by_line: collections.Counter[tuple[str, int]] = collections.Counter()
@@ -110,6 +111,16 @@ def mark_as_contents(tensor: Any) -> None:
 def expects_to_find_nothing() -> bool:
     """Whether the running code searches weights or activations for a rare defect, rather than filtering its data."""
     return _is_checking or _FINDS_NOTHING.search(" in ".join(current_place())) is not None
+
+
+def expects_agreement() -> bool:
+    """Whether the running code tests a kernel against a reference. On a sound card, they do not differ."""
+    return any(_checks_itself(frame.f_code.co_filename, frame.f_code.co_name) for frame in running_frames())
+
+
+@functools.cache
+def _checks_itself(file: str, function: str) -> bool:
+    return _CHECKS_ITSELF.match(f"{short_path(file)} in {function}") is not None
 
 
 def is_generating() -> bool:

@@ -36,6 +36,8 @@ class Library:
     """The same, where any value will do."""
     finds_nothing: tuple[str, ...] = ()
     """The same, where a mask looks for a defect. Elsewhere a mask that was not computed keeps every row."""
+    checks_itself: tuple[str, ...] = ()
+    """The same, for what tests a kernel against a reference, and takes another way unless they agree."""
     falls_back_to_pageable: tuple[str, ...] = ()
     """Patterns of the files that catch a refusal of pinned memory, and keep the same data in pageable memory."""
     tallies: tuple[str, ...] = ()

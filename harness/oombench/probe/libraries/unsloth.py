@@ -19,6 +19,8 @@ from .transformers import TRAINERS_LOGGING, quantization_config
 
 # These copy the original weight files, or build llama.cpp.
 _EXPORTS = re.compile(r"unsloth_(generic_)?(save_pretrained|push_to_hub)_\w+")
+_SELF_CHECKS = """_self_check _probe _verified _bits_equal _same_bits _check_fast_launch _grouped_mm_trains_on
+    _mask_is_block_causal _bnb_4bit_direct"""
 _NO_VLLM = (
     "unsloth's `fast_inference` shares its weights with vLLM, which is not imitated. "
     "Switch it off, or run on a GPU with `requires: [vllm]`."
@@ -108,6 +110,8 @@ LIBRARY = Library(
     gives_up=("No or negligible GPU memory available",),
     only_logs=(rf"Unsloth\w+Trainer\.py in {TRAINERS_LOGGING}",),
     finds_nothing=(r"unsloth\w*/tokenizer_utils\.py in \w+",),  # untrained tokens
+    # It also runs a copy of moe_utils.py, from its folder of generated code.
+    checks_itself=(rf"(unsloth(_zoo)?/\S+|moe_utils\.py) in \w*({'|'.join(_SELF_CHECKS.split())})(_\w+)?",),
     falls_back_to_pageable=(r"unsloth_zoo/gradient_checkpointing\.py:",),
     saved_and_loaded=("unsloth.models.loader:FastLanguageModel", "unsloth.models.loader:FastModel"),
     takes_settings=(

@@ -30,3 +30,23 @@ def test_an_oom_says_how_much_was_garbage_and_leaves_out_cycles_in_use(run_scrip
     )
     [caveat] = garbage_caveats(ran.record)
     assert (ran.record["outcome"], caveat[:27]) == ("oom", "Up to 256 MiB, or 25.0% of ")
+
+
+def test_the_compilers_garbage_does_not_keep_its_callers_tensors(run_script):
+    ran = run_script("""
+        import sys, torch
+
+        def backend(graph, inputs):
+            cycle = [sys._getframe()]
+            cycle.append(cycle)
+            enough_to_age_it = [[] for _ in range(100_000)]
+            return graph.forward
+
+        def forward():
+            logits = torch.empty(1 << 28, device="cuda")
+            torch.compile(lambda rows: rows + 1, backend=backend)(torch.ones(4, device="cuda"))
+
+        forward()
+        assert torch.cuda.memory_allocated() < 1 << 20
+    """)
+    assert ran.record["outcome"] == "fits", ran.record["failure"]

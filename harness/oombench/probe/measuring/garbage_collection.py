@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .. import events
-from ..hooks import wrap
+from ..hooks import wrap, wrap_on_import
 
 if TYPE_CHECKING:  # a job that measures nothing has no ledger for it to import
     from .meter import Meter
@@ -20,6 +20,18 @@ def stop_full_collections() -> None:
     """When one comes depends on every Python object made so far, and it can free a whole forward pass that a
     compiler's traceback kept. In steady training they hardly ever come. `gc.collect()` still works."""
     gc.set_threshold(*gc.get_threshold()[:2], _NEVER)
+    wrap_on_import("torch._dynamo.convert_frame:_compile", _keeping_garbage_young)
+
+
+def _keeping_garbage_young(compile_frame: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Its cycles hold its callers' frames, and so their tensors. One that grew old by chance would keep them."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0], _NEVER, _NEVER)
+    try:
+        return compile_frame(*args, **kwargs)
+    finally:
+        gc.set_threshold(*before)
+        gc.collect(1)
 
 
 def settle_collector(holds_tensors: bool) -> None:

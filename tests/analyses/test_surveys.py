@@ -117,16 +117,28 @@ HISTORY = {
 }
 
 
-def swept(library):
+def swept(library, picked=()):
     row = tuple(DatedRelease(version, date(2026, 1, 1)) for version in VERSIONS)
     survey = Trials(library, TRAIN, None, "latest")
-    return survey_sweep.sweep(Releases("transformers", row, row[-1]), range(1, 9), survey, 4, with_today=True)
+    return survey_sweep.sweep(Releases("transformers", row, row[-1]), range(1, 9), survey, 4, True, picked)
 
 
 def test_a_rise_is_not_called_gone_because_the_default_config_changed_later(tmp_path):
     written = survey_sweep.write_pages(swept(Library(widened=[10] * 3 + [12] * 5 + [30])), tmp_path)
     [finding] = [path.read_text() for path in written if path.name.startswith("rise-in")]
     assert "Whether it is there now is not known" in finding
+
+
+def test_a_sweep_of_some_members_runs_only_those_says_so_and_replaces_no_other_history(tmp_path):
+    part = swept(library := Library(**HISTORY), ["qwen", "llama"])
+    assert {name for name, *_ in library.ran} == {"llama", "qwen"}
+    assert f"other {len(HISTORY) - 2} were not picked" in survey_sweep.summary(part, check=False).headline
+
+    for found in (swept(Library(**HISTORY)), part, swept(Library(**HISTORY), ["qwen", "gemma"])):
+        survey_sweep.write_pages(found, tmp_path)
+    assert len(list(tmp_path.glob("*/*.survey.json"))) == 3
+    with pytest.raises(UserError, match="Did you mean llama"):
+        swept(library, ["qwen", "lama"])
 
 
 def test_a_sweep_narrows_only_the_members_that_moved_and_the_site_shows_them_first(tmp_path):

@@ -130,7 +130,7 @@ def sweep(
         Option(metavar="DIR", help="Write each case's history here, and a draft issue for each large rise."),
     ] = None,
     check: Annotated[bool, Option("--check", help="Exit 1 for a rise that no later release undid.")] = False,
-    variant: Variant = None,
+    variants: Variants = None,
     as_json: JsonOption = False,
 ) -> None:
     """How did memory change over time? Run a package's releases, and list each rise and fall with its cause."""
@@ -146,13 +146,19 @@ def sweep(
     cases, sweeps, surveys = walk.using(package, find_cases(names or []), say if names else None), [], []
     cases = [case.model_copy(update={"threshold": threshold or case.threshold}) for case in cases]
     with open_bench(options) as bench:
-        jobs = [shared.trials_of(bench, case, variant) for case in cases]
+        picked = list(dict.fromkeys(variants or [NO_VARIANT]))
+        members = [name for name in picked if name != NO_VARIANT]
+        jobs = [
+            shared.trials_of(bench, case, variant)
+            for case in cases
+            for variant in ([NO_VARIANT] if case.is_survey and len(picked) > 1 else picked)
+        ]
         rows = [releases_between(package, *days, python_of(trials.cell().stack)) for trials in jobs]
         for trials, releases in zip(jobs, rows, strict=True):
             share = share_of(len(releases.row), *part)
             say(f"{trials.case.id}: {counted(len(share), 'release')} of {package} to judge, over {trials.stack}.")
             if trials.case.is_survey and not trials.variant and share:
-                found = survey_sweep.sweep(releases, share, trials, stride, with_today=bool(out))
+                found = survey_sweep.sweep(releases, share, trials, stride, with_today=bool(out), picked=members)
                 surveys.append(survey_sweep.summary(found, check))
                 pages = survey_sweep.write_pages(found, out) if out else []
             else:

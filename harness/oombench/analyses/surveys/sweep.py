@@ -1,6 +1,6 @@
 """A survey over a package's releases: what each release moved, and the files that `sweep --out` keeps of that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -23,6 +23,7 @@ from oombench.records.studies import Cause, MemberStep, Release, SurveyStudy
 from oombench.reports import labels
 from oombench.reports.labels import counted
 from oombench.reports.markup import escape
+from oombench.storage import digest
 from oombench.verdicts.comparison import Comparison, Verdict
 
 
@@ -61,10 +62,14 @@ class SurveySweep:
         )
 
 
-def sweep(releases: Releases, share: range, survey: Trials, stride: int, with_today: bool) -> SurveySweep:
+def sweep(
+    releases: Releases, share: range, survey: Trials, stride: int, with_today: bool, picked: Sequence[str] = ()
+) -> SurveySweep:
     """`share` holds the places of the releases to compare with their predecessors. It is not empty."""
     walked = list(releases.row[share.start - 1 : share.stop])
-    walk = Walk(survey, [release_point(releases.package, each.version, survey.stack) for each in walked], stride)
+    walk = Walk(
+        survey, [release_point(releases.package, each.version, survey.stack) for each in walked], stride, picked
+    )
     steps = [Step(each, _change(releases.package, each, walk)) for each in walk.boundaries()]
     members = {}
     for name, visits in walk.visits.items():
@@ -117,6 +122,8 @@ def _headline(found: SurveySweep) -> str:
     changes = [step.move.comparison for step in found.own_steps]
     rises, falls = sum(each.is_worse for each in changes), sum(each.is_better for each in changes)
     ran = f"{_compared(found)} of {counted(len(found.members), 'member')} were compared."
+    if found.walk.left_out:
+        ran += f" The survey's other {found.walk.left_out} were not picked."
     return f"{counted(rises, 'rise')} and {counted(falls, 'fall')} from {span}. {ran}"
 
 
@@ -138,6 +145,8 @@ def _history(found: SurveySweep) -> str:
 def write_pages(found: SurveySweep, out: Path) -> list[Path]:
     """The history, a finding for each cause of large rises, and the grid for the site."""
     stem = f"{found.package}-{found.walked[0].version}-to-{found.walked[-1].version}"
+    if found.walk.left_out:  # so that it replaces no history of other members
+        stem += f"-part-{digest(list(found.members))[:6]}"
     causes = [cause for version, steps in found.by_release() for cause in _causes(found, version, steps)]
     pages = {f"{stem}.md": _history(found)} | {
         f"rise-in-{found.package}-{cause.release}-{file_word(cause.steps[0].member)}.md": cause.markdown

@@ -7,6 +7,7 @@ from itertools import pairwise
 from oombench.analyses.sweep.changes import differs
 from oombench.analyses.trials import Point, Trials, Visit
 from oombench.errors import UserError
+from oombench.planning.surveys import require_members
 from oombench.reports.labels import stop_label
 
 
@@ -21,15 +22,17 @@ class Boundary:
 
 
 class Walk:
-    def __init__(self, survey: Trials, points: Sequence[Point], stride: int) -> None:
-        """Runs every member at each stride, and at the versions between only those that differ or are new."""
+    def __init__(self, survey: Trials, points: Sequence[Point], stride: int, picked: Sequence[str] = ()) -> None:
+        """Runs every member, or the `picked`, at each stride, and between strides only those that differ or are new."""
         self.points = points
         marks = sorted({*range(0, len(points), stride), len(points) - 1})
         listed = {name for place in marks for name in survey.bench.members(survey.cell(point=points[place]))}
         if not listed:
             why = stop_label(survey.visit(points[-1]).record)
             raise UserError(f"No version lists the members of {survey.case.id}. With {points[-1].label}: {why}")
-        self.jobs = {name: Trials(survey.bench, survey.case, name, survey.stack) for name in sorted(listed)}
+        require_members(picked, listed)
+        self.left_out = len(listed - set(picked or listed))
+        self.jobs = {name: Trials(survey.bench, survey.case, name, survey.stack) for name in sorted(picked or listed)}
         self.visits: dict[str, dict[int, Visit]] = {name: {} for name in self.jobs}
         """By member, and by place in the row."""
         for place in marks:

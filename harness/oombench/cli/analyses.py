@@ -130,7 +130,9 @@ def sweep(
         Option(metavar="DIR", help="Write each case's history here, and a draft issue for each large rise."),
     ] = None,
     check: Annotated[bool, Option("--check", help="Exit 1 for a rise that no later release undid.")] = False,
-    variants: Variants = None,
+    variants: Annotated[
+        list[str] | None, Option("--variant", metavar="NAME", help="Sweep only this variant, or member of a survey.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """How did memory change over time? Run a package's releases, and list each rise and fall with its cause."""

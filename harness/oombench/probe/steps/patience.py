@@ -40,7 +40,9 @@ class Patience:
         if not self._context.job.is_recipe:  # which must do all of its work
             self._read_deadline()
         self._quiet_since = self._last_step = time.time()
-        threading.Thread(target=self._watch, name="oombench", daemon=True).start()
+        (starting := threading.Lock()).acquire()
+        threading.Thread(target=self._watch, args=(starting,), name="oombench", daemon=True).start()
+        starting.acquire()  # or the objects that it makes as it starts would move the collector's turns
 
     def has_run_out(self, is_skipped: bool = False) -> bool:
         """Called once a step. A loop whose steps are skipped runs on, to its end or the timeout."""
@@ -91,12 +93,13 @@ class Patience:
         has_stepped = time.time() - self._last_step < 2 * self._slowest_step + _POLL_SECONDS
         return bool(self._meter.steps_done) and (has_stepped or allocations != self._meter.allocations())
 
-    def _watch(self) -> None:
+    def _watch(self, starting: threading.Lock) -> None:
         """For loops that have no steps, such as one that only generates, and for a process whose peers have stopped.
 
         It makes no Python objects while steps go by: that would move the collector's turns, and with them the figures.
         """
         busy_seconds, allocations = 0.0, [0]
+        starting.release()
         while not self.has_stopped_all():
             time.sleep(_POLL_SECONDS)
             if time.monotonic() > self._deadline:

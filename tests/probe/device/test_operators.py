@@ -68,6 +68,28 @@ def test_known_values_decide_shapes_and_fail_assertions_as_on_a_card(script_case
     assert record["outcome"] == "fits", record["failure"]
 
 
+@pytest.mark.parametrize("stack", ["old", "new"])
+def test_a_mask_that_was_not_computed_counts_the_rows_that_it_keeps(script_case, run_cells, stack):
+    code = """
+        rows = torch.randn(8, 1 << 18, device="cuda")
+        def plain():
+            return rows.sum(1) > 9
+        def partly_written():
+            mask = plain()
+            mask[0] |= ~mask.any()
+            return mask
+        joined, picked = torch.cat([plain()[:3], plain()[3:]]), plain()[torch.arange(8).cuda()]
+        for mask in (plain(), partly_written(), joined, picked, plain().flip(0), plain().roll(1)):
+            counts = mask.view(2, 4).sum(1).tolist()
+            assert [len(part) for part in rows[mask].split(counts)] == [4, 4], counts
+            assert mask.sum().item() == mask.count_nonzero().item() == 8
+        assert rows.isnan().sum().item() == torch.stack([row.isnan().any() for row in rows]).sum().item() == 0
+    """
+    [record] = run_cells(script_case(code), "--stack", stack)
+
+    assert record["outcome"] == "fits", record["failure"]
+
+
 def test_gradients_are_added_in_place_and_beam_search_runs_to_its_limit(run_script):
     code = """
 import transformers

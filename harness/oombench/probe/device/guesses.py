@@ -16,7 +16,7 @@ _ELEMENTWISE = {
     "eq", "ne", "lt", "le", "gt", "ge", "isnan", "isposinf", "isneginf", "logical_not", "logical_and", "logical_or",
     "bitwise_not", "bitwise_and", "bitwise_or", "mul", "add",
 }  # fmt: skip
-_KEEP_THE_VALUE = {"any", "all", "max", "min", "amax", "amin"}
+_KEEP_THE_VALUE = {"any", "all", "max", "min", "amax", "amin", "cat", "flip", "roll"}
 _COUNT = {"sum", "count_nonzero"}
 # A choice among more than this many is a choice of token, not of expert.
 _MOST_EXPERTS = 1024
@@ -61,12 +61,13 @@ def _uniform_result(name: str, call: Call, output: Any) -> State:
     if not states or not all(tensor.numel() for tensor in call.inputs):
         return None
     doubt = max(map(doubt_of, states))
-    if len(states) == 1 and isinstance(states[0], Uniform):
+    if name in _COUNT and call.inputs[0].dtype == torch.bool and keeps_every_row(call.inputs[0]):
+        return Uniform(call.inputs[0].numel() // output.numel(), doubt)
+    if len(set(states)) == 1 and isinstance(states[0], Uniform):
         if name in _KEEP_THE_VALUE:
             return states[0]
         if name in _COUNT:
-            value = states[0].value or (call.inputs[0].dtype == torch.bool and keeps_every_row(call.inputs[0]))
-            return Uniform(value * (call.inputs[0].numel() // output.numel()), doubt)
+            return Uniform(states[0].value * (call.inputs[0].numel() // output.numel()), doubt)
     if name not in _ELEMENTWISE:
         return None
     if name == "gt" and states == [None, None] and reads.is_generating():

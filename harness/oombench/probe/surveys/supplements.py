@@ -45,7 +45,7 @@ _TABLE: dict[str, Keys] = {
     "gemma3n_text": _GEMMA3N,
     "granitemoehybrid": {"num_hidden_layers": 2, "layer_types": ["mamba", "attention"]},
     "hrm_text": {"num_layers_per_stack": 2, "num_hidden_layers": 16},
-    "hunyuan_v1_dense hunyuan_v1_moe ministral": {"head_dim": 128},
+    "glm4_moe hunyuan_v1_dense hunyuan_v1_moe ministral": {"head_dim": 128},
     "lfm2": {"full_attn_idxs": [1]},
     "lfm2_moe": {"num_hidden_layers": 3, "layer_types": ["conv", "full_attention", "conv"]},
     "nemotron": {"num_key_value_heads": 8},

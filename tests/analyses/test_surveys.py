@@ -180,9 +180,17 @@ def test_a_sweep_narrows_only_the_members_that_moved_and_the_site_shows_them_fir
 
 def test_bisect_gives_each_members_release_and_leads_with_the_largest_rise():
     points = [release_point("transformers", version, "latest") for version in VERSIONS]
-    found = bisect(History("release", points, "transformers"), Trials(Library(**HISTORY), TRAIN, None, "latest"))
+    found = bisect(History("release", points, "transformers"), Trials(Library(**HISTORY), TRAIN, None, "latest"), 8)
     assert (found.fields["before"], found.fields["after"]) == ("5.2.0", "5.3.0")
     assert [each["variant"] for each in found.fields["members"]] == ["qwen", "hidden", "added", "stops"]
+
+
+def test_bisect_gives_up_on_a_member_after_its_most_skips():
+    points = [release_point("transformers", version, "latest") for version in VERSIONS]
+    library = Library(broken=[10] + [None] * 7 + [12])
+    found = bisect(History("release", points, "transformers"), Trials(library, TRAIN, None, "latest"), 2)
+    assert found.fields["members"][0]["skipped_between"] == VERSIONS[1:8]
+    assert len({place for _, place, _ in library.ran} - {0, 8}) == 3
 
 
 @pytest.mark.parametrize(

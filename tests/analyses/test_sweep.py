@@ -166,6 +166,13 @@ def test_where_one_package_cannot_be_held_the_others_still_are():
     assert "the cause may be among these: hub 0 → 1." in answer["markdown"]
 
 
+@pytest.mark.parametrize(("first", "last"), [(3, 95), (40, 97), (1, 60), (20, 50)])
+def test_the_ends_of_a_long_stretch_of_failures_are_found_without_running_all_of_it(first, last):
+    found = swept(lambda trl, zoo: 10 if trl < first else "timeout" if trl <= last else 16, count=100, stride=100)
+    assert steps(as_json([found])) == [(str(first - 1), str(last + 1), 10, 16)]
+    assert len(found.attempts) <= 30
+
+
 def test_releases_without_figures_leave_a_range():
     [change] = as_json([swept(lambda trl, zoo: "timeout" if trl in (4, 5) else 10 + trl // 5 * 6, 9)])["changes"]
     assert (change["before"], change["after"], change["skipped_between"]) == ("3", "6", ["4", "5"])

@@ -1,7 +1,7 @@
 """Which release, day or commit changed it?"""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from itertools import pairwise
@@ -164,7 +164,7 @@ def find_boundary(count: int, side_of: Callable[[int], Side], max_skips: int) ->
     """
     before, after = 0, count - 1
     skipped: set[int] = set()
-    while (index := _next_point(before, after, skipped, max_skips)) is not None:
+    while (index := next_point(before, after, skipped, max_skips)) is not None:
         match side_of(index):
             case Side.BEFORE:
                 before = index
@@ -175,7 +175,7 @@ def find_boundary(count: int, side_of: Callable[[int], Side], max_skips: int) ->
     return before, after
 
 
-def _next_point(before: int, after: int, skipped: set[int], max_skips: int) -> int | None:
+def next_point(before: int, after: int, skipped: Iterable[int], max_skips: int) -> int | None:
     """Points that fail tend to come in stretches, so the gaps at the two ends are tried before those among them."""
     inside = sorted(index for index in skipped if before < index < after)
     if len(inside) > max_skips:

@@ -101,7 +101,7 @@ def bisect(
             )
         say(f"Searching {counted(len(history.points), history.noun)}.")
         is_whole_survey = trials.case.is_survey and not trials.variant
-        summary = bisect_survey(history, trials) if is_whole_survey else bisecting.bisect(history, trials, max_skips)
+        summary = (bisect_survey if is_whole_survey else bisecting.bisect)(history, trials, max_skips)
     _conclude(summary, as_json)
 
 

@@ -14,9 +14,9 @@ from oombench.reports.markup import escape
 from oombench.verdicts.members import rank
 
 
-def bisect(history: History, survey: Trials) -> Summary:
+def bisect(history: History, survey: Trials, max_skips: int) -> Summary:
     """`before` and `after` are those of the largest change."""
-    walk = Walk(survey, history.points, len(history.points))
+    walk = Walk(survey, history.points, len(history.points), max_skips)
     ends = f"{history.points[0].label} and {history.points[-1].label}"
     if not any(
         visits[0].has_figures and visits[len(history.points) - 1].has_figures for visits in walk.visits.values()

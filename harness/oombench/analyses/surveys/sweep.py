@@ -13,7 +13,7 @@ from oombench.analyses.surveys.walk import Boundary, Walk
 from oombench.analyses.sweep.changes import Change, change_between
 from oombench.analyses.sweep.findings import finding_markdown, today_of, write_marked
 from oombench.analyses.sweep.summary import change_json
-from oombench.analyses.sweep.walk import Sweep
+from oombench.analyses.sweep.walk import MAX_SKIPS, Sweep
 from oombench.analyses.trials import Trials, compared
 from oombench.analyses.versions import DatedRelease, Releases, release_point
 from oombench.errors import ExitStatus
@@ -67,9 +67,8 @@ def sweep(
 ) -> SurveySweep:
     """`share` holds the places of the releases to compare with their predecessors. It is not empty."""
     walked = list(releases.row[share.start - 1 : share.stop])
-    walk = Walk(
-        survey, [release_point(releases.package, each.version, survey.stack) for each in walked], stride, picked
-    )
+    points = [release_point(releases.package, each.version, survey.stack) for each in walked]
+    walk = Walk(survey, points, stride, MAX_SKIPS, picked)
     steps = [Step(each, _change(releases.package, each, walk)) for each in walk.boundaries()]
     members = {}
     for name, visits in walk.visits.items():

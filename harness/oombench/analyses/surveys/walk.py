@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from oombench.analyses.bisect import next_point
 from oombench.analyses.sweep.changes import differs
 from oombench.analyses.trials import Point, Trials, Visit
 from oombench.errors import UserError
@@ -13,7 +14,7 @@ from oombench.reports.labels import stop_label
 
 @dataclass(frozen=True)
 class Boundary:
-    """A member differs on its two sides. The versions between them, if any, gave no figures."""
+    """A member differs on its two sides. The versions between them, if any, were skipped."""
 
     member: str
     before: Visit
@@ -22,9 +23,11 @@ class Boundary:
 
 
 class Walk:
-    def __init__(self, survey: Trials, points: Sequence[Point], stride: int, picked: Sequence[str] = ()) -> None:
+    def __init__(
+        self, survey: Trials, points: Sequence[Point], stride: int, max_skips: int, picked: Sequence[str] = ()
+    ) -> None:
         """Runs every member, or the `picked`, at each stride, and between strides only those that differ or are new."""
-        self.points = points
+        self.points, self._max_skips = points, max_skips
         marks = sorted({*range(0, len(points), stride), len(points) - 1})
         listed = {name for place in marks for name in survey.bench.members(survey.cell(point=points[place]))}
         if not listed:
@@ -63,8 +66,8 @@ class Walk:
         wanted: dict[int, list[str]] = {}
         for member, visits in self.visits.items():
             for low, high in [*self._differences(member), *self._arrival(member)]:
-                if unrun := [place for place in range(low + 1, high) if place not in visits]:
-                    wanted.setdefault(min(unrun, key=lambda place: abs(2 * place - low - high)), []).append(member)
+                if (place := next_point(low, high, visits, self._max_skips)) is not None:
+                    wanted.setdefault(place, []).append(member)
         return wanted
 
     def _arrival(self, member: str) -> list[tuple[int, int]]:

@@ -74,7 +74,8 @@ def change_title(change: Change) -> str:
 def change_notes(change: Change) -> Iterator[str]:
     """What limits the blame on the release."""
     if change.skipped:
-        yield f"The change may lie in {', '.join(change.skipped)}, which gave no figures."
+        span = " to ".join(dict.fromkeys([change.skipped[0], change.skipped[-1]]))
+        yield f"The change may lie in {span}, where no run gave figures."
     if change.companions:
         yield f"These come with the release, and count as part of it: {_listed(change.companions)}."
     if change.blame is Blame.UNCONFIRMED:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
 
+from oombench.analyses.bisect import next_point
 from oombench.analyses.sweep.changes import Change, change_between, differs
 from oombench.analyses.trials import Trials, Visit, compared
 from oombench.analyses.versions import DatedRelease, Releases, cases_using, release_point
@@ -11,6 +12,9 @@ from oombench.catalogue.case import Case
 from oombench.errors import UserError
 from oombench.records.record import Record
 from oombench.verdicts.comparison import Comparison, Verdict
+
+MAX_SKIPS = 16
+"""Enough to find both ends of a stretch of failures among 256 releases."""
 
 
 @dataclass(frozen=True)
@@ -153,13 +157,15 @@ class _Walk:
         before, after = self._at(low), self._at(high)
         if not differs(before, after):
             return
-        between = range(low + 1, high)
-        middle = self._first_measured(sorted(between, key=lambda place: abs(2 * place - low - high)))
-        if middle is not None:
-            yield from chain(self._narrowed(low, middle), self._narrowed(middle, high))
-            return
-        skipped = [self.releases.row[place].version for place in between]
+        while (middle := next_point(low, high, self._failed(), MAX_SKIPS)) is not None:
+            if self._at(middle).has_figures:
+                yield from chain(self._narrowed(low, middle), self._narrowed(middle, high))
+                return
+        skipped = [release.version for release in self.releases.row[low + 1 : high]]
         yield from filter(None, [change_between(self.releases.package, before, after, skipped, self.trials)])
+
+    def _failed(self) -> list[int]:
+        return [place for place in self.places if not self.visit(self.releases.row[place]).has_figures]
 
     def _first_measured(self, places: Iterable[int]) -> int | None:
         return next((place for place in places if self._at(place).has_figures), None)

@@ -137,6 +137,21 @@ def test_a_rise_through_the_package_that_comes_with_a_release_is_the_releases_ow
     assert "count as part of it: unsloth-zoo 0 → 1" in answer["markdown"]
 
 
+def test_a_release_is_not_judged_with_a_companion_that_did_not_come_with_it():
+    """Only a much later zoo, which needs little, lets the first release have the second's torch."""
+
+    def run(stack, overlays, trace, **_):
+        versions = dict(overlay.split("==") for overlay in overlays)
+        release, torch = versions["unsloth"], versions.get("torch", versions["unsloth"])
+        zoo = "9" if torch > release else release
+        facts = {"name": stack, "overlays": overlays, "packages": versions | {"torch": torch, "unsloth-zoo": zoo}}
+        return Result(record("fits", {"0": 20, "1": 14, "9": 12}[zoo], stack=facts), Path("r.json"), False)
+
+    row = tuple(DatedRelease(str(n), FIRST_DAY + timedelta(n)) for n in range(2))
+    answer = as_json([sweep(Releases("unsloth", row, row[-1]), range(1, 2), MadeUpTrials(run), 1, False)])
+    assert (steps(answer), answer["changes"][0]["blame"]) == ([("0", "1", 20, 14)], "confirmed")
+
+
 def test_a_rise_is_found_behind_a_larger_saving_of_other_packages():
     answer = as_json([swept(beyond_the_base(lambda trl, zoo: 16 - 5 * (zoo >= 6) + 2 * (trl >= 6)))])
     assert steps(answer) == [("5", "6", 11, 13)]

@@ -95,9 +95,10 @@ def _on_one_base(package: str, before: Visit, after: Visit, trials: Trials) -> t
         held = moved.has_figures and among_packages_of(moved.point, opposite, _others(package, moved, opposite))
         control = trials.visit(held) if held else moved
         sides, near = (((each, after) if own is before else (before, each)) for each in (control, moved))
-        if _are_comparable(*sides):
+        # A resolver may make room for the held packages with a later companion, which is no longer that release.
+        if _are_comparable(*sides) and not _companions(package, own, control):
             return sides, Blame.CONFIRMED if differs(*sides) else Blame.OTHERS
-        partly_held += [near] if _are_comparable(*near) else []
+        partly_held += [near] if _are_comparable(*near) and not _companions(package, own, moved) else []
     # As with transformers 4 and 5, which accept no common huggingface-hub.
     sides = min(partly_held, key=lambda pair: len(_others(package, *pair)))
     return sides, Blame.UNCONFIRMED if differs(*sides) else Blame.OTHERS
